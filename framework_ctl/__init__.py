@@ -1,0 +1,1 @@
+"""Runs multi-role jobs and pipelines on Kubernetes, or on a laptop with no cluster."""

@@ -1,0 +1,1 @@
+"""Models of every resource and of the configuration. No I/O."""

@@ -1,0 +1,1 @@
+"""The small interface to a cluster, and its Kubernetes adapter."""

@@ -1,0 +1,1 @@
+"""The loop that stores each plan and then carries out its effects."""

@@ -1,0 +1,1 @@
+"""Tags, expr-lang, `when` and `depends`. No I/O."""

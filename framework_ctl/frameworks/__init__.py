@@ -1,0 +1,1 @@
+"""The sync function for Frameworks. No I/O."""

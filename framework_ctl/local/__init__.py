@@ -1,0 +1,1 @@
+"""The embedded cluster: object store, garbage collector and pod runner."""

@@ -1,0 +1,1 @@
+"""What every sync function shares: plans, and the lifecycle of one attempt. No I/O."""

@@ -1,0 +1,1 @@
+"""The sync function for Workflows. No I/O."""
