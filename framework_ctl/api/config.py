@@ -1,0 +1,100 @@
+"""The controller's configuration."""
+
+from typing import Annotated, Literal, Self
+
+import re2
+from pydantic import AfterValidator, Field, model_validator
+
+from framework_ctl.api.base import Spec
+from framework_ctl.api.framework_status import Attribute
+
+_QUIET = re2.Options()
+_QUIET.log_errors = False
+
+
+def _check_regex(pattern: str) -> str:
+    try:
+        re2.compile(pattern, _QUIET)
+    except re2.error as error:
+        raise ValueError(f"not an RE2 regular expression: {error.args[0].decode()}") from error
+    return pattern
+
+
+Regex = Annotated[str, AfterValidator(_check_regex)]
+
+
+class IntRange(Spec):
+    min: int | None = None
+    max: int | None = None
+
+
+class ContainerPattern(Spec):
+    name_regex: Regex | None = None
+    reason_regex: Regex | None = None
+    message_regex: Regex | None = None
+    signal_range: IntRange | None = None
+    code_range: IntRange | None = None
+
+
+class PodPattern(Spec):
+    name_regex: Regex | None = None
+    reason_regex: Regex | None = None
+    message_regex: Regex | None = None
+    containers: list[ContainerPattern] = Field(default_factory=list)
+
+
+class FailureType(Spec):
+    name: Literal["Failed"] = "Failed"
+    attributes: list[Attribute] = Field(default_factory=list)
+
+
+class PodFailure(Spec):
+    """A completion code for the failed pods that match any of the patterns."""
+
+    code: int
+    phrase: str = ""
+    type: FailureType = Field(default_factory=FailureType)
+    pod_patterns: list[PodPattern] = Field(min_length=1)
+
+
+class Config(Spec):
+    worker_number: int = Field(16, ge=1, description="How many jobs are synced at once.")
+    max_requests_in_flight: int = Field(32, ge=1, description="How many API requests are sent at once.")
+    resync_period_sec: int = Field(
+        1200, ge=0, description="How often all unfinished jobs are synced without cause; 0 is never."
+    )
+    object_local_cache_creation_timeout_sec: int = Field(
+        300, ge=1, description="How long a created pod or ConfigMap may take to reach the cache."
+    )
+    framework_completed_retain_sec: int = Field(
+        30 * 24 * 3600, ge=0, description="How long a completed Framework is kept."
+    )
+    framework_min_retry_delay_sec_for_transient_conflict_failed: int = Field(
+        60, ge=0, description="The shortest random delay before a Framework's retry after a conflict."
+    )
+    framework_max_retry_delay_sec_for_transient_conflict_failed: int = Field(
+        900, ge=0, description="The longest such delay."
+    )
+    pod_failure_spec: list[PodFailure] = Field(
+        default_factory=list, description="Completion codes for failed pods; the first match wins."
+    )
+
+    @property
+    def conflict_delay(self) -> tuple[int, int]:
+        return (
+            self.framework_min_retry_delay_sec_for_transient_conflict_failed,
+            self.framework_max_retry_delay_sec_for_transient_conflict_failed,
+        )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.conflict_delay[0] > self.conflict_delay[1]:
+            raise ValueError("frameworkMinRetryDelaySecForTransientConflictFailed is above its maximum")
+        codes: set[int] = set()
+        for failure in self.pod_failure_spec:
+            if -999 <= failure.code <= 0 or 200 <= failure.code <= 219:
+                raise ValueError(f"podFailureSpec code {failure.code} is reserved (-999 to 0, 200 to 219)")
+            if failure.code in codes:
+                raise ValueError(f"podFailureSpec has code {failure.code} twice")
+            codes.add(failure.code)
+        return self
