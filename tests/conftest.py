@@ -1,0 +1,41 @@
+"""Fixtures for every test. The control plane starts only if a test asks for it."""
+
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def control_plane():
+    """Shared by all tests, so each keeps to its own namespace."""
+    from testbed.control_plane import ControlPlane
+
+    with ControlPlane() as plane:
+        yield plane
+
+
+@pytest.fixture
+def namespace(control_plane):
+    return control_plane.create_namespace()
+
+
+@pytest.fixture
+def kubeconfig(control_plane, namespace):
+    """The path of a kubeconfig whose default namespace is `namespace`."""
+    return control_plane.write_kubeconfig(namespace=namespace)
+
+
+@pytest.fixture
+async def kube(kubeconfig):
+    from framework_ctl.cluster.kubernetes import connect
+
+    async with connect(str(kubeconfig)) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    path = Path(__file__).resolve().parents[2] / "shared" / "corpus"
+    if not path.is_dir():
+        pytest.skip(f"there is no corpus of other projects' manifests at {path}")
+    return path
