@@ -1,0 +1,9 @@
+"""Limits on input. Past one, the refusal is quick and names it."""
+
+# One manifest file. An API server stores objects of about 1.5 MiB, but a file may list many.
+MAX_FILE_BYTES = 16 * 2**20
+# Lists and mappings inside one another, counted through aliases.
+MAX_NESTING = 100
+# What one file may hold once its aliases are expanded.
+MAX_VALUES = 2_000_000
+MAX_EXPANDED_CHARACTERS = 64 * 2**20
