@@ -37,8 +37,8 @@ class ControlPlane:
         self._crds = _read_crds([*sorted((ROOT / "crds").glob("*.yaml")), *extra_crds])
         self._controllers = ["garbagecollector", "serviceaccount", "namespace", *controllers]
         self._apiserver_flags = apiserver_flags
-        self._bin = install(*KUBERNETES)
-        self.kubectl_path = self._bin / "kubectl"
+        self.bin = install(*KUBERNETES)
+        self.kubectl_path = self.bin / "kubectl"
         self.token = secrets.token_hex(16)
 
     def __enter__(self) -> Self:
@@ -66,6 +66,18 @@ class ControlPlane:
         """Kills the API server and waits for a new one on the same port. Its counters start again."""
         self._apiserver.stop()
         self._start_apiserver()
+
+    def start_controller_manager(self, controllers: Sequence[str], kubeconfig: Path, *flags: str) -> Process:
+        return self._run(
+            "kube-controller-manager",
+            f"--kubeconfig={kubeconfig}",
+            f"--controllers={','.join(controllers)}",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=10000",
+            "--kube-api-burst=10000",
+            *flags,
+        )
 
     def write_kubeconfig(
         self, *, server: str | None = None, user: JSON | None = None, namespace: str = "default"
@@ -137,15 +149,7 @@ class ControlPlane:
         for crd in self._crds.values():
             self.request("POST", _CRDS, crd)
         self._apiserver.wait_until(self._crds_established, "the CRDs were established")
-        self.controller_manager = self._run(
-            "kube-controller-manager",
-            f"--kubeconfig={self.kubeconfig}",
-            f"--controllers={','.join(self._controllers)}",
-            "--leader-elect=false",
-            "--secure-port=0",
-            "--kube-api-qps=10000",
-            "--kube-api-burst=10000",
-        )
+        self.controller_manager = self.start_controller_manager(self._controllers, self.kubeconfig)
         self._wait_for_service_account("default")
         self.controller_manager.wait_for_line("Proceeding to collect garbage")
 
@@ -163,6 +167,8 @@ class ControlPlane:
             f"--cert-dir={folder}",
             f"--token-auth-file={folder / 'tokens.csv'}",
             "--authorization-mode=RBAC",
+            # It needs a newer etcd than conda-forge has, and would fail every watch that gives no version.
+            "--feature-gates=WatchList=false",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-account-key-file={key}",
@@ -172,7 +178,7 @@ class ControlPlane:
         self._apiserver.wait_until(lambda: self._answers("/readyz"), "it was ready")
 
     def _run(self, program: str, *flags: str) -> Process:
-        return self.processes.start(program, [self._bin / program, *flags])
+        return self.processes.start(program, [self.bin / program, *flags])
 
     def _crds_established(self) -> bool:
         return all(

@@ -22,12 +22,14 @@ from framework_ctl.api.errors import ApiError
 from framework_ctl.api.resources import JSON, POD, Resource
 from framework_ctl.api.times import stamp
 from framework_ctl.cluster.protocol import Cluster
+from framework_ctl.local.store import Store
 from testbed.control_plane import ROOT, ControlPlane
 from testbed.processes import Process
 
 # Holds an `Outcome` as JSON, or a list with one for each start under the pod's name (the last repeats).
 ANNOTATION = "testbed/outcome"
 _BINDING = Resource("v1", "Binding", "bindings")
+_NODE = "testbed"
 _FIRST_IP = ipaddress.ip_address("10.128.0.1")
 
 
@@ -94,7 +96,7 @@ class _Pod:
 class Kubelet:
     """Runs every pod of a namespace, or of the cluster.
 
-    With `bind`, pods are first bound to a node, so that a real API server deletes them gracefully. It costs
+    With `bind`, pods are first bound to a node, so that they are deleted gracefully. It costs
     a request for each pod. `before_end` runs before a pod's end is reported, as an executor would.
     """
 
@@ -193,9 +195,7 @@ class Kubelet:
         key = meta["namespace"], meta["name"]
         outcome = self.script(pod.obj, self._starts_by_name[key])
         if self._bind and not pod.obj["spec"].get("nodeName"):
-            identity = {field: meta[field] for field in ("namespace", "name", "uid")}
-            binding = {"metadata": identity, "target": {"name": "testbed"}}
-            await self._send(lambda: self._cluster.create(_BINDING, binding))
+            await self._send(lambda: self._schedule(meta))
 
         def deadline() -> float:
             return float(pod.obj["spec"].get("activeDeadlineSeconds", math.inf))
@@ -227,6 +227,12 @@ class Kubelet:
         if self._before_end and not pod.gone:
             await self._before_end(pod.obj, outcome)
         return await self._report(pod, _status(pod.obj, ip, start, outcome))
+
+    async def _schedule(self, meta: JSON) -> JSON:
+        if isinstance(self._cluster, Store):
+            return await self._cluster.bind(meta["namespace"], meta["name"], _NODE)
+        identity = {field: meta[field] for field in ("namespace", "name", "uid")}
+        return await self._cluster.create(_BINDING, {"metadata": identity, "target": {"name": _NODE}})
 
     async def _report(self, pod: _Pod, status: JSON) -> None:
         if not pod.gone:

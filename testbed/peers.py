@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from framework_ctl.api.resources import JSON
+from framework_ctl.api.resources import JSON, Resource
 from testbed.control_plane import ControlPlane
+from testbed.objects import schemaless_crd
 from testbed.processes import Process
 
 # The most that it allows, and the best of 2, 8, 32 and 200 workers.
@@ -58,39 +59,17 @@ def frameworkcontroller(
         process.stop()
 
 
-def schemaless_crd(
-    group: str, version: str, kind: str, *, namespaced: bool = True, status: bool = False
-) -> JSON:
-    plural = f"{kind.lower()}s"
-    served = {
-        "name": version,
-        "served": True,
-        "storage": True,
-        "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
-        "subresources": {"status": {}} if status else {},
-    }
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{group}"},
-        "spec": {
-            "group": group,
-            "scope": "Namespaced" if namespaced else "Cluster",
-            "names": {"kind": kind, "plural": plural},
-            "versions": [served],
-        },
-    }
-
-
 def argo_crds() -> list[JSON]:
     """Every kind that Argo's controller watches. Pass them to its `ControlPlane`."""
     return [
         schemaless_crd(
-            "argoproj.io",
-            "v1alpha1",
-            kind,
-            namespaced=not kind.startswith("Cluster"),
-            status=kind in ("WorkflowTaskSet", "WorkflowArtifactGCTask"),
+            Resource(
+                "argoproj.io/v1alpha1",
+                kind,
+                f"{kind.lower()}s",
+                namespaced=not kind.startswith("Cluster"),
+                status_subresource=kind in ("WorkflowTaskSet", "WorkflowArtifactGCTask"),
+            )
         )
         for kind in _ARGO_KINDS
     ]

@@ -9,8 +9,9 @@ import pytest
 def control_plane():
     """Shared by all tests, so each keeps to its own namespace."""
     from testbed.control_plane import ControlPlane
+    from testbed.objects import GADGET, WIDGET, schemaless_crd
 
-    with ControlPlane() as plane:
+    with ControlPlane([schemaless_crd(WIDGET), schemaless_crd(GADGET)]) as plane:
         yield plane
 
 

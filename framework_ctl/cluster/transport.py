@@ -16,6 +16,7 @@ from framework_ctl.cluster.credentials import Credentials
 
 Fence = Callable[[], None]
 CONNECT_SECONDS = 10
+_TOO_LARGE = ("etcdserver: request is too large", "trying to send message larger than max")
 
 
 class Body(aiohttp.Payload):
@@ -146,6 +147,9 @@ class Transport:
 
 def status_error(status: JSON, code: int = 500, retry_after: float | None = None) -> ApiError:
     """The error that a `Status` object stands for."""
+    # The server reports etcd's size limits as its own failure, which would be retried for ever.
+    if status.get("code") == 500 and any(text in status.get("message", "") for text in _TOO_LARGE):
+        return ApiError(413, "RequestEntityTooLarge", status["message"])
     return ApiError(
         status.get("code") or code,
         status.get("reason", ""),
