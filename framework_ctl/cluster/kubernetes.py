@@ -18,8 +18,9 @@ PAGE_SIZE = 500
 # The server gives up on a write after this long, so one that is in doubt can't land much later.
 WRITE_SECONDS = 30
 # A quiet watch carries nothing, not even bookmarks. So the server is told to end it within this time, and
-# a connection that is silent for a quarter longer is dead.
+# a connection that is silent for somewhat longer is dead.
 WATCH_SECONDS = 60
+WATCH_SLACK_SECONDS = 15
 
 _WRITE_QUERY = f"?timeout={WRITE_SECONDS}s"
 _WRITE_TIMEOUT = ClientTimeout(total=WRITE_SECONDS, connect=CONNECT_SECONDS)
@@ -75,7 +76,7 @@ class KubernetesCluster:
         path = _collection(resource, namespace) + _query(query)
         parse = self._transport.parse
         partial = bytearray()
-        async with aclosing(self._transport.stream(path, WATCH_SECONDS * 1.25)) as chunks:
+        async with aclosing(self._transport.stream(path, WATCH_SECONDS + WATCH_SLACK_SECONDS)) as chunks:
             async for chunk in chunks:
                 *lines, rest = chunk.split(b"\n")
                 if lines and partial:
