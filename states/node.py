@@ -29,7 +29,7 @@ NODE = Lifecycle(
         Edge((S.CREATION_PENDING,), T.CREATED, S.CREATION_REQUESTED,
              "A pod carries this attempt's identity: it was just created, or is adopted."),
         Edge((S.CREATION_PENDING,), T.CANCEL, S.ATTEMPT_COMPLETED,
-             "The node is stopped or its pod refused for good, and the server confirms that there is no pod."),
+             "The node is stopped or its pod refused for good, and the server confirms it has no pod."),
         Edge((S.CREATION_REQUESTED,), T.CACHED, S.PREPARING, "The watch has shown the pod."),
         Edge((S.CREATION_REQUESTED,), T.CREATION_TIMEOUT, S.DELETION_PENDING,
              "`objectLocalCacheCreationTimeoutSec` has passed.", Actor.TIMER),

@@ -6,7 +6,9 @@ import re2
 from pydantic import AfterValidator, Field, model_validator
 
 from framework_ctl.api.base import Spec
+from framework_ctl.api.executor import ExecutorSettings
 from framework_ctl.api.framework_status import Attribute
+from framework_ctl.api.workflow_spec import Metadata, WorkflowSpec
 
 _QUIET = re2.Options()
 _QUIET.log_errors = False
@@ -57,12 +59,18 @@ class PodFailure(Spec):
     pod_patterns: list[PodPattern] = Field(min_length=1)
 
 
+class WorkflowDefaults(Spec):
+    metadata: Metadata = Field(default_factory=Metadata)
+    spec: WorkflowSpec | None = None
+
+
 class Config(Spec):
     worker_number: int = Field(16, ge=1, description="How many jobs are synced at once.")
     max_requests_in_flight: int = Field(32, ge=1, description="How many API requests are sent at once.")
     resync_period_sec: int = Field(
         1200, ge=0, description="How often all unfinished jobs are synced without cause; 0 is never."
     )
+    lease_duration_sec: int = Field(15, ge=1, description="How long a standby waits for a silent leader.")
     object_local_cache_creation_timeout_sec: int = Field(
         300, ge=1, description="How long a created pod or ConfigMap may take to reach the cache."
     )
@@ -78,6 +86,22 @@ class Config(Spec):
     pod_failure_spec: list[PodFailure] = Field(
         default_factory=list, description="Completion codes for failed pods; the first match wins."
     )
+    instance_id: str = Field(
+        "",
+        alias="instanceID",
+        pattern=r"^([a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?)?$",
+        description="Run only the Workflows labelled with this ID; if empty, only those with none.",
+    )
+    workflow_defaults: WorkflowDefaults = Field(
+        default_factory=WorkflowDefaults, description="Values for what a Workflow leaves out."
+    )
+    task_result_timeout_sec: int = Field(
+        300, ge=1, description="How long a step's outputs may take to arrive after its pod has succeeded."
+    )
+    ttl_propagation_policy: Literal["Background", "Foreground", "Orphan"] = Field(
+        "Background", description="How a Workflow is deleted when its TTL has passed."
+    )
+    executor: ExecutorSettings = Field(default_factory=ExecutorSettings, description="What steps' pods get.")
 
     @property
     def conflict_delay(self) -> tuple[int, int]:

@@ -73,7 +73,7 @@ class AttemptStatus(Model):
 class LifecycleStatus(Model):
     """What a Framework and a task have in common."""
 
-    state: AttemptState = AttemptState.CREATION_PENDING
+    state: AttemptState = Field(AttemptState.CREATION_PENDING, strict=False)
     start_time: str
     run_time: str | None = None
     completion_time: str | None = None

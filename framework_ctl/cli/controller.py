@@ -1,0 +1,78 @@
+"""`framework-ctl controller`: runs jobs on a Kubernetes cluster until it is told to stop."""
+
+import argparse
+import asyncio
+import gc
+import logging
+import signal
+import socket
+from contextlib import suppress
+from uuid import uuid4
+
+import uvloop
+
+from framework_ctl.api.config import Config
+from framework_ctl.cli.config import load_config
+from framework_ctl.cluster.kubernetes import connect
+from framework_ctl.controller.kinds import all_kinds
+from framework_ctl.controller.leader import Leadership
+from framework_ctl.controller.loop import Controller
+
+log = logging.getLogger(__name__)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", metavar="FILE", help="the controller's configuration")
+    parser.add_argument("--kubeconfig", metavar="FILE", help="default: $KUBECONFIG, or ~/.kube/config")
+    parser.add_argument("--context", metavar="NAME", help="default: the kubeconfig's current context")
+    parser.add_argument("-n", "--namespace", default="", help="manage only this namespace; default: all")
+    parser.add_argument(
+        "--leader-elect",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="work only while holding a Lease, so that several copies can run (default)",
+    )
+    parser.add_argument(
+        "--lease-namespace", metavar="NAME", help="default: the managed namespace, or else kube-system"
+    )
+    parser.add_argument("--log-level", choices=["debug", "info", "warning"], default="info")
+
+
+def run(args: argparse.Namespace) -> int:
+    config = load_config(args.config)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("framework_ctl").setLevel(args.log_level.upper())
+    # The caches are large, long-lived and free of cycles, so frequent collections would find nothing.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 50)
+    uvloop.run(_serve(args, config))
+    return 0
+
+
+async def _serve(args: argparse.Namespace, config: Config) -> None:
+    work = asyncio.create_task(_control(args, config))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, work.cancel)
+    with suppress(asyncio.CancelledError):
+        await work
+    log.info("controller stopped")
+
+
+async def _control(args: argparse.Namespace, config: Config) -> None:
+    leadership: Leadership | None = None
+
+    def fence() -> None:
+        if leadership:
+            leadership.fence()
+
+    async with connect(args.kubeconfig, args.context, fence=fence) as cluster:
+        log.info("managing %s on %s", args.namespace or "all namespaces", cluster.server)
+        controller = Controller(cluster, all_kinds(config), config, namespace=args.namespace)
+        if not args.leader_elect:
+            await controller.run()
+            return
+        namespace = args.lease_namespace or args.namespace or "kube-system"
+        name = "-".join(filter(None, ["framework-ctl", config.instance_id]))
+        identity = f"{socket.gethostname()}_{uuid4()}"
+        leadership = Leadership(cluster, namespace, name, identity, config.lease_duration_sec)
+        await leadership.run(controller.run)

@@ -1,0 +1,117 @@
+"""The newest known form of every job of one kind, and of its children."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Generic
+
+from framework_ctl.api.resources import JSON
+from framework_ctl.controller.children import Children
+from framework_ctl.controller.holds import Holds
+from framework_ctl.controller.informer import Key, key_of, version_of
+from framework_ctl.nodes.plan import Child, Job, Kind
+
+
+@dataclass(slots=True)
+class Activity(Generic[Job]):
+    """What is kept only while a job has work, or children."""
+
+    parsed: Job | None = None
+    children: Children = field(default_factory=Children)
+    holds: Holds = field(default_factory=Holds)
+    # The server has confirmed this job's version to this process: no older copy can follow.
+    verified: bool = False
+    # An update from the present version got no answer, and may yet land.
+    write_in_doubt: bool = False
+    # When a change first waited for company, by the loop's clock.
+    unsaved_since: float | None = None
+    failures: int = 0
+
+
+@dataclass(slots=True)
+class Record(Generic[Job]):
+    # None if there is no such job; a digest if it is finished.
+    raw: JSON | None = None
+    version: int = 0
+    finished: bool = False
+    activity: Activity[Job] | None = None
+
+    def active(self) -> Activity[Job]:
+        self.activity = self.activity or Activity()
+        return self.activity
+
+
+class JobCache(Generic[Job]):
+    def __init__(self, kind: Kind[Job], changed: Callable[[Key], None]) -> None:
+        self.kind = kind
+        self.changed = changed
+        self.records: dict[Key, Record[Job]] = {}
+
+    def record(self, key: Key) -> Record[Job]:
+        return self.records.get(key) or self.records.setdefault(key, Record())
+
+    def shown(self, obj: JSON, deleted: bool) -> None:
+        key = key_of(obj)
+        record = self.record(key)
+        if deleted and version_of(obj) >= record.version:
+            self.replace(record, None)
+        elif version_of(obj) > record.version:
+            self.replace(record, obj)
+        else:
+            return
+        self.changed(key)
+
+    def listed(self, present: set[Key], version: int) -> None:
+        for key, record in self.records.items():
+            if record.raw is not None and record.version <= version and key not in present:
+                self.replace(record, None)
+                self.changed(key)
+
+    def replace(self, record: Record[Job], raw: JSON | None) -> None:
+        if activity := record.activity:
+            same = raw and record.raw and raw["metadata"]["uid"] == record.raw["metadata"]["uid"]
+            activity.verified &= bool(same)
+            activity.parsed = None
+            activity.write_in_doubt = False
+            activity.children.doubt()
+        digest = raw and self.kind.digest(raw)
+        record.raw, record.finished = digest or raw, digest is not None
+        if raw is not None:
+            record.version = version_of(raw)
+
+    def retire(self, key: Key) -> None:
+        """Frees all that a finished or deleted job no longer needs."""
+        record = self.records[key]
+        if activity := record.activity:
+            activity.children.retire()
+            record.activity = Activity(children=activity.children) if activity.children.seen else None
+        if record.raw is None and record.activity is None:
+            del self.records[key]
+
+
+class ChildSink(Generic[Job]):
+    """Files each child under its job."""
+
+    def __init__(self, cache: JobCache[Job], child: Child) -> None:
+        self._cache = cache
+        self._child = child
+
+    def shown(self, obj: JSON, deleted: bool) -> None:
+        namespace, name = key_of(obj)
+        key = namespace, obj["metadata"]["labels"][self._child.job_label]
+        record = self._cache.record(key)
+        children = record.active().children
+        news = children.shown(self._child.resource, name, self._child.trim(obj), deleted)
+        # A round is also what frees a finished job's record, once its last child has gone.
+        if news or (not children.seen and (record.finished or record.raw is None)):
+            self._cache.changed(key)
+
+    def listed(self, present: set[Key], version: int) -> None:
+        def is_present(namespace: str, name: str) -> bool:
+            return (namespace, name) in present
+
+        for key, record in self._cache.records.items():
+            if record.activity and record.activity.children.missing(
+                self._child.resource, partial(is_present, key[0]), version
+            ):
+                self._cache.changed(key)

@@ -1,0 +1,155 @@
+"""Carries out a plan's effects, and feeds each reply back as an observation."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from framework_ctl.api.errors import ApiError, InvalidObject
+from framework_ctl.api.labels import matches, parse_selector
+from framework_ctl.api.resources import JSON
+from framework_ctl.cluster.protocol import Cluster
+from framework_ctl.controller.children import Children
+from framework_ctl.controller.holds import Holds
+from framework_ctl.controller.informer import Key
+from framework_ctl.controller.requests import Requests
+from framework_ctl.nodes.effects import Change, Create, Delete, Effect, Lookup, Patch
+from framework_ctl.nodes.plan import Child
+
+log = logging.getLogger(__name__)
+# One job's share of the requests in flight.
+_LANES = 16
+
+
+class EffectRunner:
+    """For one round of one job."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        requests: Requests,
+        watched: Sequence[Child],
+        key: Key,
+        children: Children,
+        holds: Holds,
+        now: float,
+    ) -> None:
+        self._cluster = cluster
+        self._requests = requests
+        self._watched = watched
+        self._namespace, self._job = key
+        self._children = children
+        self._holds = holds
+        self._now = now
+        self._loop = asyncio.get_running_loop()
+
+    async def run(self, effects: Sequence[Effect], go_on: Callable[[], bool]) -> None:
+        """What is left when `go_on` turns false is planned again by the next sync."""
+        pending = iter(effects)
+        if len(effects) == 1:
+            await self._lane(pending, go_on)
+            return
+        async with asyncio.TaskGroup() as lanes:
+            for _ in range(min(len(effects), _LANES)):
+                lanes.create_task(self._lane(pending, go_on))
+
+    async def _lane(self, pending: Iterable[Effect], go_on: Callable[[], bool]) -> None:
+        for effect in pending:
+            if not go_on():
+                return
+            try:
+                await self._send(effect)
+            except ApiError as error:
+                await self._failed(effect, error)
+            else:
+                self._holds.succeeded(effect)
+                if isinstance(effect, Change):
+                    self._children.accepted(effect.resource, effect.name)
+
+    async def _send(self, effect: Effect) -> None:
+        if isinstance(effect, Lookup):
+            await self._look_up(effect)
+            return
+        self._children.changing(effect.resource, effect.name)
+        target = effect.resource, self._namespace, effect.name
+        reply: JSON | None
+        if isinstance(effect, Create):
+            create = partial(self._cluster.create, effect.resource, _build(effect))
+            reply = await self._requests.send(create, repeatable=False)
+        else:
+            try:
+                if isinstance(effect, Patch):
+                    reply = await self._requests.send(partial(self._cluster.patch, *target, _guarded(effect)))
+                else:
+                    reply = await self._requests.send(partial(self._delete, effect))
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+                reply = None
+        self._answered(effect, reply)
+
+    async def _delete(self, effect: Delete) -> JSON | None:
+        return await self._cluster.delete(
+            effect.resource,
+            self._namespace,
+            effect.name,
+            uid=effect.uid,
+            resource_version=effect.resource_version,
+            propagation=effect.propagation,
+            grace_seconds=effect.grace_seconds,
+        )
+
+    async def _look_up(self, effect: Effect) -> None:
+        get = partial(self._cluster.get, effect.resource, self._namespace, effect.name)
+        asked_at = self._loop.time()
+        try:
+            self._answered(effect, await self._requests.send(get))
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            if asked_at >= self._holds.doubted_until(effect.resource, effect.name):
+                self._answered(effect, None)
+
+    def _answered(self, effect: Effect, obj: JSON | None) -> None:
+        child = next((child for child in self._watched if child.resource == effect.resource), None)
+        awaited = False
+        if child and obj:
+            labels = obj["metadata"].get("labels", {})
+            awaited = labels.get(child.job_label) == self._job and matches(
+                parse_selector(child.selector), labels
+            )
+            obj = child.trim(obj)
+        self._children.answered(effect.resource, effect.name, obj, awaited)
+
+    async def _failed(self, effect: Effect, error: ApiError) -> None:
+        expected = error.status == 409 or (isinstance(effect, Patch) and error.status == 422)
+        what = f"{type(effect).__name__.lower()} {effect.resource.kind} {self._namespace}/{effect.name}"
+        log.log(logging.DEBUG if expected else logging.WARNING, "can't %s: %s", what, error)
+        self._holds.failed(effect, self._loop.time())
+        subject = effect.subject if isinstance(effect, Change) else None
+        self._children.refused(effect.resource, effect.name, subject, error, self._now)
+        if isinstance(effect, Create) and error.in_doubt:
+            self._holds.doubt(effect, self._loop.time())
+        elif expected:
+            # The object is not as the sync believed.
+            try:
+                await self._look_up(effect)
+            except ApiError as second:
+                log.debug("can't look up after %s: %s", what, second)
+
+
+def _build(effect: Create) -> JSON:
+    """A template too malformed to fill in is refused as the server would refuse it."""
+    try:
+        return effect.build()
+    except InvalidObject as error:
+        raise ApiError(400, "BadRequest", str(error)) from error
+    except (TypeError, AttributeError, KeyError) as error:
+        raise ApiError(400, "BadRequest", f"malformed {effect.resource.kind} template: {error!r}") from error
+
+
+def _guarded(effect: Patch) -> JSON | list[JSON]:
+    """The patch, made to fail on any object but its target."""
+    if isinstance(effect.body, dict):
+        return effect.body | {"metadata": effect.body.get("metadata", {}) | {"uid": effect.uid}}
+    return [{"op": "test", "path": "/metadata/uid", "value": effect.uid}, *effect.body]

@@ -1,0 +1,11 @@
+"""The kinds of job that the controller runs."""
+
+from typing import Any
+
+from framework_ctl.api.config import Config
+from framework_ctl.frameworks.kind import Frameworks
+from framework_ctl.nodes.plan import Kind
+
+
+def all_kinds(config: Config) -> list[Kind[Any]]:
+    return [Frameworks(config)]

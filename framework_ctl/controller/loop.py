@@ -1,0 +1,125 @@
+"""The controller: informers, a queue and workers for each kind of job."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Generic
+
+from framework_ctl.api.config import Config
+from framework_ctl.api.errors import ApiError
+from framework_ctl.cluster.protocol import Cluster
+from framework_ctl.controller.cache import ChildSink, JobCache
+from framework_ctl.controller.holds import backoff
+from framework_ctl.controller.informer import Informer, Key
+from framework_ctl.controller.queue import WorkQueue
+from framework_ctl.controller.reconciler import Next, Reconciler
+from framework_ctl.controller.reporter import Reporter
+from framework_ctl.controller.requests import Requests
+from framework_ctl.nodes.plan import Job, Kind, Notice
+
+log = logging.getLogger(__name__)
+# Timers run on a monotonic clock and deadlines on the wall clock, so long waits are checked now and then.
+_LONGEST_SLEEP = 3600.0
+
+
+class Controller:
+    def __init__(
+        self,
+        cluster: Cluster,
+        kinds: Sequence[Kind[Any]],
+        config: Config,
+        *,
+        namespace: str = "",
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.cluster = cluster
+        self.config = config
+        self.namespace = namespace
+        self.clock = clock
+        self.requests = Requests(config.max_requests_in_flight)
+        self.reporter = Reporter(cluster, clock)
+        self.loops = [KindLoop(self, kind) for kind in kinds]
+        self.ready = asyncio.Event()
+
+    async def run(self) -> None:
+        """Runs until cancelled. It may be cancelled at any moment: all that matters is stored."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.reporter.run())
+            for loop in self.loops:
+                tasks.create_task(loop.run())
+            for loop in self.loops:
+                for informer in loop.informers:
+                    await informer.answered.wait()
+            log.info("controller ready")
+            self.ready.set()
+
+
+class KindLoop(Generic[Job]):
+    def __init__(self, controller: Controller, kind: Kind[Job]) -> None:
+        cluster, namespace = controller.cluster, controller.namespace
+        self._config = controller.config
+        self._reporter = controller.reporter
+        self.queue = WorkQueue(self._is_new)
+        self.cache = JobCache(kind, self.queue.add)
+        self.informers = [Informer(cluster, kind.resource, namespace, kind.selector, self.cache)] + [
+            Informer(cluster, child.resource, namespace, child.selector, ChildSink(self.cache, child))
+            for child in kind.children
+        ]
+        self._reconciler = Reconciler(
+            cluster, controller.requests, self.cache, self._reporter, controller.clock
+        )
+
+    def _is_new(self, key: Key) -> bool:
+        record = self.cache.records.get(key)
+        return record is None or record.raw is None or record.finished or not record.raw.get("status")
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for informer in self.informers:
+                    tasks.create_task(informer.run())
+                for informer in self.informers:
+                    await informer.synced.wait()
+                for _ in range(self._config.worker_number):
+                    tasks.create_task(self._work())
+                await self._resync()
+        finally:
+            self.queue.close()
+
+    async def _resync(self) -> None:
+        while self._config.resync_period_sec:
+            await asyncio.sleep(self._config.resync_period_sec)
+            for key, record in self.cache.records.items():
+                if record.activity:
+                    self.queue.add(key)
+
+    async def _work(self) -> None:
+        while True:
+            key = await self.queue.get()
+            try:
+                wake_in, rest = await self._reconciler.reconcile(key)
+            except Exception as error:
+                wake_in, rest = self._failed(key, error)
+            else:
+                if (record := self.cache.records.get(key)) and record.activity:
+                    record.activity.failures = 0
+            self.queue.done(key, wake_in and min(wake_in, _LONGEST_SLEEP), rest)
+            # An embedded cluster answers without ever yielding.
+            await asyncio.sleep(0)
+
+    def _failed(self, key: Key, error: Exception) -> Next:
+        """One job's trouble is reported and backed off; the others go on."""
+        record, resource = self.cache.record(key), self.cache.kind.resource
+        activity = record.active()
+        activity.failures += 1
+        passing = isinstance(error, ApiError) and error.transient
+        log.warning(
+            "can't sync %s %s/%s: %s", resource.kind, *key, error, exc_info=not isinstance(error, ApiError)
+        )
+        if record.raw and not passing:
+            self._reporter.notify(
+                resource, record.raw, Notice("SyncFailed", f"{type(error).__name__}: {error}")
+            )
+        pause = backoff(activity.failures)
+        return Next(pause, min(pause, 1))

@@ -1,0 +1,224 @@
+"""One round for one job: sync, store the status, and only then run the effects."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Generic, NamedTuple
+
+from framework_ctl.api.errors import ApiError, InvalidObject
+from framework_ctl.api.resources import JSON
+from framework_ctl.cluster.protocol import Cluster
+from framework_ctl.controller.cache import JobCache, Record
+from framework_ctl.controller.effects import EffectRunner
+from framework_ctl.controller.informer import Key, version_of
+from framework_ctl.controller.reporter import Reporter
+from framework_ctl.controller.requests import Requests
+from framework_ctl.nodes.effects import Change, Effect, Lookup
+from framework_ctl.nodes.plan import Job, Notice, Plan
+from states.lifecycle import Action
+
+log = logging.getLogger(__name__)
+
+
+class Next(NamedTuple):
+    """When to come back, and how long to leave the job alone even if it changes."""
+
+    wake_in: float | None = None
+    rest: float = 0
+
+
+AGAIN = Next(0)
+
+
+class Pace(NamedTuple):
+    """A large job's rounds are fewer and longer, so that syncs and writes stay a small part of its cost."""
+
+    # How long a status that nothing waits for may wait for company.
+    patience: float
+    # How long effects may run before the job is synced again.
+    round: float
+    rest: float
+
+    @classmethod
+    def of(cls, weight: int) -> "Pace":
+        return cls(0.5 + weight / 1000, 0.5 + weight / 2500, weight / 25_000 if weight > 100 else 0)
+
+
+class UnpermittedEffect(Exception):
+    """A sync asked for an effect that no stored state permits."""
+
+
+class Reconciler(Generic[Job]):
+    def __init__(
+        self,
+        cluster: Cluster,
+        requests: Requests,
+        cache: JobCache[Job],
+        reporter: Reporter,
+        clock: Callable[[], float],
+    ) -> None:
+        self._cluster = cluster
+        self._requests = requests
+        self._cache = cache
+        self._kind = cache.kind
+        self._reporter = reporter
+        self._clock = clock
+        self._loop = asyncio.get_running_loop()
+
+    async def reconcile(self, key: Key) -> Next:
+        record = self._cache.record(key)
+        if record.raw is None:
+            return await self._clean_up(key, record)
+        activity = record.active()
+        try:
+            job = activity.parsed = activity.parsed or self._kind.parse(record.raw)
+        except InvalidObject as error:
+            return await self._reject(key, record, record.raw, error)
+        consumed = activity.children.consumed()
+        plan = self._kind.sync(job, activity.children.seen, self._clock())
+        pace = Pace.of(plan.weight)
+        wakes = [] if plan.wake_at is None else [self._loop.time() + plan.wake_at - plan.now]
+        effects, waiting = self._split(job, plan.effects)
+
+        wrote = False
+        if plan.job is job:
+            activity.unsaved_since = None
+        else:
+            activity.unsaved_since = activity.unsaved_since or self._loop.time()
+            due = activity.unsaved_since + pace.patience
+            needed = plan.urgent or activity.write_in_doubt or not all(effect.patient for effect in waiting)
+            if needed or self._loop.time() >= due:
+                if not await self._store(key, record, record.raw, plan):
+                    return AGAIN
+                wrote, job, activity.unsaved_since = True, plan.job, None
+                effects, waiting = self._split(job, plan.effects)
+            else:
+                wakes.append(due)
+        if plan.job is job:
+            if waiting:
+                raise UnpermittedEffect(
+                    f"no stored state of {waiting[0].subject} permits {waiting[0].action}"
+                )
+            if not any(isinstance(effect, Lookup) for effect in effects):
+                activity.children.settle(consumed)
+
+        if effects := self._unheld(record, effects, wakes):
+            if not wrote:
+                if _needs_proof(effects, activity.verified) and await self._refresh(key, record):
+                    return AGAIN
+                if plan.job is job:
+                    self._reporter.planned(self._kind.resource, record.raw, plan)
+            await self._act(key, record, effects, pace)
+            return AGAIN
+        if record.finished and not plan.effects:
+            self._cache.retire(key)
+        return Next(min(wakes) - self._loop.time() if wakes else None, pace.rest)
+
+    def _split(self, stored: Job, effects: Sequence[Effect]) -> tuple[list[Effect], list[Change]]:
+        """Those that the stored job permits, and the rest."""
+        permitted: list[Effect] = []
+        waiting: list[Change] = []
+        for effect in effects:
+            if isinstance(effect, Lookup) or self._kind.permits(stored, effect.subject, effect.action):
+                permitted.append(effect)
+            else:
+                waiting.append(effect)
+        return permitted, waiting
+
+    def _unheld(self, record: Record[Job], effects: Sequence[Effect], wakes: list[float]) -> list[Effect]:
+        """The effects that may run now, the patient ones last. Adds when the others may."""
+        now, holds = self._loop.time(), record.active().holds
+        ready = []
+        for effect in effects:
+            if (until := holds.until(effect)) > now:
+                wakes.append(until)
+            else:
+                ready.append(effect)
+        return sorted(ready, key=lambda effect: isinstance(effect, Change) and effect.patient)
+
+    async def _act(self, key: Key, record: Record[Job], effects: Sequence[Effect], pace: Pace) -> None:
+        activity, raw, end = record.active(), record.raw, self._loop.time() + pace.round
+        runner = EffectRunner(
+            self._cluster,
+            self._requests,
+            self._kind.children,
+            key,
+            activity.children,
+            activity.holds,
+            self._clock(),
+        )
+        await runner.run(effects, lambda: record.raw is raw and self._loop.time() < end)
+        if any(isinstance(effect, Change) and effect.action == Action.EXPIRE for effect in effects):
+            await self._refresh(key, record)
+
+    async def _store(self, key: Key, record: Record[Job], raw: JSON, plan: Plan[Job]) -> bool:
+        """Returns whether the plan is now the newest version of the job."""
+        reply = await self._update(key, record, self._kind.encode(plan.job, raw))
+        if reply is None:
+            return False
+        self._reporter.planned(self._kind.resource, reply, plan)
+        if record.raw is None or record.version != version_of(reply):
+            return False
+        if not record.finished:
+            record.active().parsed = self._kind.stored(plan.job, reply)
+        return True
+
+    async def _update(self, key: Key, record: Record[Job], body: JSON) -> JSON | None:
+        resource, activity, planned_from = self._kind.resource, record.active(), record.raw
+        subresource = "status" if resource.status_subresource else ""
+        activity.write_in_doubt = True
+        try:
+            reply = await self._requests.send(partial(self._cluster.update, resource, body, subresource))
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+            if record.raw is planned_from and not await self._refresh(key, record):
+                raise
+            return None
+        activity.write_in_doubt = False
+        if record.raw is not None and version_of(reply) >= record.version:
+            self._cache.replace(record, reply)
+            activity.verified = True
+        return reply
+
+    async def _refresh(self, key: Key, record: Record[Job]) -> bool:
+        """Reads the job from the server itself. Returns whether that is not the copy that was synced."""
+        before = record.raw
+        try:
+            raw = await self._requests.send(partial(self._cluster.get, self._kind.resource, *key))
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            if record.raw is before:
+                self._cache.replace(record, None)
+        else:
+            if version_of(raw) > record.version or (record.raw is None and before is None):
+                self._cache.replace(record, raw)
+            record.active().verified = record.raw is not None
+        return record.raw is not before
+
+    async def _clean_up(self, key: Key, record: Record[Job]) -> Next:
+        planned = self._kind.abandoned(record.activity.children.seen) if record.activity else ()
+        if not planned:
+            self._cache.retire(key)
+            return Next()
+        wakes: list[float] = []
+        if not (effects := self._unheld(record, planned, wakes)):
+            return Next(min(wakes) - self._loop.time())
+        if not await self._refresh(key, record):
+            await self._act(key, record, effects, Pace.of(len(effects)))
+        return AGAIN
+
+    async def _reject(self, key: Key, record: Record[Job], raw: JSON, error: InvalidObject) -> Next:
+        self._reporter.notify(self._kind.resource, raw, Notice("InvalidObject", str(error)))
+        if (body := self._kind.reject(raw, error, self._clock())) is not None:
+            await self._update(key, record, body)
+            return AGAIN
+        return Next()
+
+
+def _needs_proof(effects: Sequence[Effect], verified: bool) -> bool:
+    """Effects that follow no write of ours might come from a stale copy of the job."""
+    actions = {effect.action for effect in effects if isinstance(effect, Change)} - {Action.EXPIRE}
+    return Action.SWEEP in actions or (bool(actions) and not verified)

@@ -1,0 +1,69 @@
+"""Sends the loop's requests under one bound, and retries what is transient."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from tenacity import (
+    AsyncRetrying,
+    RetryCallState,
+    retry_if_exception,
+    stop_after_attempt,
+    wait_random_exponential,
+)
+
+from framework_ctl.api.errors import ApiError
+
+Reply = TypeVar("Reply")
+_jitter = wait_random_exponential(multiplier=0.1, max=2)
+
+
+def _pause(state: RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    asked = error.retry_after if isinstance(error, ApiError) else None
+    return min(asked or 0, 30) + _jitter(state)
+
+
+class Requests:
+    """The bound halves when the server answers 429, and creeps back up while it does not."""
+
+    def __init__(self, most_in_flight: int) -> None:
+        self._most = most_in_flight
+        self._bound = float(most_in_flight)
+        self._in_flight = 0
+        self._waiting: deque[asyncio.Future[None]] = deque()
+
+    async def send(self, request: Callable[[], Awaitable[Reply]], *, repeatable: bool = True) -> Reply:
+        """A request that is not `repeatable` is sent again only if it surely had no effect."""
+
+        def worth_retrying(error: BaseException) -> bool:
+            return isinstance(error, ApiError) and error.transient and (repeatable or not error.in_doubt)
+
+        retrying = AsyncRetrying(
+            retry=retry_if_exception(worth_retrying), wait=_pause, stop=stop_after_attempt(3), reraise=True
+        )
+        return await retrying(self._send_once, request)
+
+    async def _send_once(self, request: Callable[[], Awaitable[Reply]]) -> Reply:
+        turn = asyncio.get_running_loop().create_future()
+        self._waiting.append(turn)
+        self._admit()
+        try:
+            await turn
+            reply = await request()
+        except ApiError as error:
+            if error.status == 429:
+                self._bound = max(1, self._bound / 2)
+            raise
+        finally:
+            self._in_flight -= not turn.cancelled()
+            self._admit()
+        self._bound = min(self._most, self._bound + 1 / self._bound)
+        return reply
+
+    def _admit(self) -> None:
+        while self._waiting and self._in_flight < int(self._bound):
+            if not (turn := self._waiting.popleft()).cancelled():
+                self._in_flight += 1
+                turn.set_result(None)

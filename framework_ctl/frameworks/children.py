@@ -1,0 +1,88 @@
+"""Builds an attempt's ConfigMap and pods."""
+
+import re
+
+import orjson
+
+from framework_ctl.api.base import ObjectMeta
+from framework_ctl.api.framework_status import FrameworkAttemptStatus, TaskRoleStatus, TaskStatus
+from framework_ctl.api.resources import CONFIG_MAP, FRAMEWORK, JSON, owner_reference
+
+NAME_LABEL = "FC_FRAMEWORK_NAME"
+FRAMEWORK_UID = "FC_FRAMEWORK_UID"
+FRAMEWORK_ATTEMPT = "FC_FRAMEWORK_ATTEMPT_ID"
+TASK_UID = "FC_TASK_UID"
+TASK_ATTEMPT = "FC_TASK_ATTEMPT_ID"
+
+_PLACEHOLDER = re.compile(
+    rb"\{\{(FC_(?:FRAMEWORK_NAMESPACE|FRAMEWORK_NAME|TASKROLE_NAME|TASK_INDEX|CONFIGMAP_NAME|POD_NAME))\}\}"
+)
+
+
+def _attempt_variables(meta: ObjectMeta, attempt: FrameworkAttemptStatus) -> dict[str, str]:
+    return {
+        "FC_FRAMEWORK_NAMESPACE": meta.namespace,
+        NAME_LABEL: meta.name,
+        "FC_CONFIGMAP_NAME": attempt.config_map_name,
+        FRAMEWORK_UID: meta.uid,
+        FRAMEWORK_ATTEMPT: str(attempt.id),
+    }
+
+
+def build_config_map(meta: ObjectMeta, attempt: FrameworkAttemptStatus) -> JSON:
+    return {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {
+            "name": attempt.config_map_name,
+            "namespace": meta.namespace,
+            "labels": {NAME_LABEL: meta.name},
+            "annotations": _attempt_variables(meta, attempt),
+            "ownerReferences": [owner_reference(FRAMEWORK, meta.name, meta.uid)],
+            # Whoever deletes it, it holds its name until its pods are gone.
+            "finalizers": ["foregroundDeletion"],
+        },
+    }
+
+
+def task_variables(
+    meta: ObjectMeta, attempt: FrameworkAttemptStatus, role: TaskRoleStatus, task: TaskStatus
+) -> dict[str, str]:
+    return _attempt_variables(meta, attempt) | {
+        "FC_TASKROLE_NAME": role.name,
+        "FC_TASK_INDEX": str(task.index),
+        "FC_POD_NAME": task.attempt_status.pod_name,
+        "FC_FRAMEWORK_ATTEMPT_INSTANCE_UID": attempt.instance_uid or "",
+        "FC_CONFIGMAP_UID": attempt.config_map_uid or "",
+        "FC_TASKROLE_UID": role.instance_uid,
+        TASK_UID: task.instance_uid,
+        TASK_ATTEMPT: str(task.attempt_status.id),
+    }
+
+
+def build_pod(template: JSON, variables: dict[str, str]) -> JSON:
+    # The values are names and numbers, which need no escaping in JSON.
+    filled = orjson.loads(
+        _PLACEHOLDER.sub(lambda tag: variables[tag[1].decode()].encode(), orjson.dumps(template))
+    )
+    metadata, spec = filled.get("metadata") or {}, filled.get("spec") or {}
+    labels = {key: variables[key] for key in (NAME_LABEL, "FC_TASKROLE_NAME", "FC_TASK_INDEX")}
+    owner = owner_reference(CONFIG_MAP, variables["FC_CONFIGMAP_NAME"], variables["FC_CONFIGMAP_UID"])
+    metadata |= {
+        "name": variables["FC_POD_NAME"],
+        "namespace": variables["FC_FRAMEWORK_NAMESPACE"],
+        "labels": (metadata.get("labels") or {}) | labels,
+        "annotations": (metadata.get("annotations") or {}) | variables,
+        "ownerReferences": [*(metadata.get("ownerReferences") or ()), owner],
+    }
+    env: list[JSON] = [{"name": name, "value": value} for name, value in variables.items()]
+    env += [
+        {"name": "FC_POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}},
+        {"name": "FC_TASK_ATTEMPT_INSTANCE_UID", "value": f"{variables[TASK_ATTEMPT]}_$(FC_POD_UID)"},
+    ]
+    for container in [*(spec.get("initContainers") or ()), *(spec.get("containers") or ())]:
+        container["env"] = env + (container.get("env") or [])
+        container["terminationMessagePolicy"] = (
+            container.get("terminationMessagePolicy") or "FallbackToLogsOnError"
+        )
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}

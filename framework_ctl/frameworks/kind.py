@@ -1,0 +1,121 @@
+"""Frameworks, as the loop sees them."""
+
+import base64
+import gzip
+from collections.abc import Hashable, Sequence
+
+import orjson
+
+from framework_ctl.api.base import ObjectMeta
+from framework_ctl.api.config import Config
+from framework_ctl.api.errors import InvalidObject
+from framework_ctl.api.framework import Framework, FrameworkSpec
+from framework_ctl.api.parsing import parse
+from framework_ctl.api.resources import CONFIG_MAP, FRAMEWORK, JSON, POD
+from framework_ctl.frameworks import children
+from framework_ctl.frameworks.job import FrameworkJob
+from framework_ctl.frameworks.sync import sync
+from framework_ctl.frameworks.task import task_subject
+from framework_ctl.nodes.effects import Effect
+from framework_ctl.nodes.plan import Child, Plan
+from framework_ctl.nodes.pods import pick, trim_metadata, trim_pod
+from framework_ctl.nodes.sighting import Seen
+from states import framework
+from states.attempt import AttemptState
+from states.lifecycle import Action
+from states.node import NODE
+
+# Clients expect `taskRoleStatusesCompressed` from this size.
+COMPRESS_FROM = 700 * 1024
+_IDENTITY = (children.FRAMEWORK_UID, children.FRAMEWORK_ATTEMPT, children.TASK_UID, children.TASK_ATTEMPT)
+
+
+def _child_metadata(obj: JSON) -> JSON:
+    return trim_metadata(obj) | {"annotations": pick(obj["metadata"].get("annotations", {}), _IDENTITY)}
+
+
+class Frameworks:
+    resource = FRAMEWORK
+    selector = ""
+    children: Sequence[Child] = (
+        Child(
+            CONFIG_MAP, children.NAME_LABEL, children.NAME_LABEL, lambda cm: {"metadata": _child_metadata(cm)}
+        ),
+        Child(POD, children.NAME_LABEL, children.NAME_LABEL, lambda pod: trim_pod(pod, _child_metadata(pod))),
+    )
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+
+    def digest(self, raw: JSON) -> JSON | None:
+        status = raw.get("status") or {}
+        attempt = status.get("attemptStatus")
+        if status.get("state") != AttemptState.COMPLETED or not isinstance(attempt, dict):
+            return None
+        kept = pick(status, ("state", "startTime", "transitionTime", "completionTime"))
+        kept["attemptStatus"] = pick(attempt, ("id", "startTime", "configMapName")) | {"taskRoleStatuses": []}
+        return {"metadata": trim_metadata(raw), "spec": {}, "status": kept}
+
+    def parse(self, raw: JSON) -> FrameworkJob:
+        fields = {
+            "metadata": trim_metadata(raw, "generation"),
+            "spec": raw.get("spec"),
+            "status": raw.get("status") or None,
+        }
+        try:
+            whole = parse(Framework, fields)
+        except InvalidObject as error:
+            # A bad spec must leave the pods alone, and must not keep the user from stopping them.
+            whole = parse(Framework, fields | {"spec": {}})
+            stop = (raw.get("spec") or {}).get("executionType") == "Stop"
+            spec = FrameworkSpec(execution_type="Stop" if stop else "Create")
+            return FrameworkJob(whole.metadata, spec, whole.status, str(error)[:1000])
+        return FrameworkJob(whole.metadata, whole.spec, whole.status)
+
+    def reject(self, raw: JSON, error: InvalidObject, now: float) -> JSON | None:
+        """Only a status can't be parsed, and it is the sole record of the pods, so it is left as it is."""
+        return None
+
+    def sync(self, job: FrameworkJob, seen: Seen, now: float) -> Plan[FrameworkJob]:
+        return sync(job, seen, now, self.config)
+
+    def encode(self, job: FrameworkJob, raw: JSON) -> JSON:
+        assert job.status is not None
+        status = job.status.model_dump(mode="json")
+        attempt = status["attemptStatus"]
+        tasks = orjson.dumps(attempt["taskRoleStatuses"])
+        if len(tasks) >= COMPRESS_FROM:
+            attempt["taskRoleStatuses"] = None
+            attempt["taskRoleStatusesCompressed"] = base64.b64encode(
+                gzip.compress(tasks, 4, mtime=0)
+            ).decode()
+        metadata = pick(raw["metadata"], ("name", "namespace", "uid", "resourceVersion"))
+        return {
+            "apiVersion": FRAMEWORK.api_version,
+            "kind": FRAMEWORK.kind,
+            "metadata": metadata,
+            "status": status,
+        }
+
+    def stored(self, job: FrameworkJob, raw: JSON) -> FrameworkJob:
+        meta: ObjectMeta = job.meta.model_copy(
+            update={"resource_version": raw["metadata"]["resourceVersion"]}
+        )
+        return job._replace(meta=meta)
+
+    def permits(self, job: FrameworkJob, subject: Hashable, action: Action) -> bool:
+        if job.status is None:
+            return False
+        attempt = job.status.attempt_status
+        if not isinstance(subject, tuple):
+            return subject == attempt.id and framework.FRAMEWORK.permits(job.status.state, action)
+        name, index, *_ = subject
+        for role in attempt.task_role_statuses:
+            if role.name == name and index < len(role.task_statuses):
+                task = role.task_statuses[index]
+                return task_subject(name, task) == subject and NODE.permits(task.state, action)
+        return False
+
+    def abandoned(self, seen: Seen) -> Sequence[Effect]:
+        """The garbage collector removes them."""
+        return ()

@@ -1,0 +1,246 @@
+"""The sync function for Frameworks."""
+
+from collections.abc import Hashable, Iterator
+
+from framework_ctl.api.config import Config
+from framework_ctl.api.framework_status import (
+    CompletionStatus,
+    FrameworkAttemptStatus,
+    FrameworkStatus,
+    TaskStatus,
+)
+from framework_ctl.api.resources import CONFIG_MAP, FRAMEWORK, JSON, POD
+from framework_ctl.api.times import seconds
+from framework_ctl.frameworks.children import FRAMEWORK_ATTEMPT, FRAMEWORK_UID, build_config_map
+from framework_ctl.frameworks.codes import Code
+from framework_ctl.frameworks.completion import attempt_outcome
+from framework_ctl.frameworks.job import FrameworkJob
+from framework_ctl.frameworks.retried import RetriedAttempt, decide
+from framework_ctl.frameworks.scale import rescale
+from framework_ctl.frameworks.task import Gang, Task
+from framework_ctl.nodes import pods
+from framework_ctl.nodes.effects import Delete, Effect
+from framework_ctl.nodes.plan import Notice, Plan
+from framework_ctl.nodes.sighting import UNSEEN, Seen, sighting
+from states import framework
+from states.attempt import ENDING, OVER
+from states.attempt import AttemptState as S
+from states.attempt import AttemptTrigger as T
+from states.lifecycle import Action
+
+_STARTING = (S.CREATION_PENDING, S.CREATION_REQUESTED)
+
+
+def sync(job: FrameworkJob, seen: Seen, now: float, config: Config) -> Plan[FrameworkJob]:
+    plan = Plan(job, now)
+    run = _FrameworkRun(plan, seen, config)
+    if job.problem and not run.stopped and run.state != S.COMPLETED:
+        run.explain(f"InvalidSpec: {job.problem}")
+    else:
+        run.advance()
+    if run.changed:
+        plan.job = job._replace(status=run.status)
+    return plan
+
+
+def _new_attempt(job: FrameworkJob, attempt_id: int, now: str) -> FrameworkAttemptStatus:
+    return FrameworkAttemptStatus(
+        id=attempt_id,
+        start_time=now,
+        config_map_name=f"{job.meta.name}-attempt",
+        task_role_statuses=rescale(job.meta, job.spec.task_roles, [], now),
+    )
+
+
+class _FrameworkRun(RetriedAttempt[FrameworkStatus]):
+    resource = CONFIG_MAP
+    machine = framework.FRAMEWORK
+    deleted_code = Code.ConfigMapExternalDeleted
+    timeout_code = Code.ConfigMapLocalCacheCreationTimeout
+
+    def __init__(self, plan: Plan[FrameworkJob], seen: Seen, config: Config) -> None:
+        job, now = plan.job, plan.stamp
+        status = job.status or FrameworkStatus(
+            start_time=now, transition_time=now, attempt_status=_new_attempt(job, 0, now)
+        )
+        name = status.attempt_status.config_map_name
+        timeout = config.object_local_cache_creation_timeout_sec
+        super().__init__(plan, status, name, sighting(seen, CONFIG_MAP, name), timeout)
+        self.changed = self.unstored = plan.urgent = job.status is None
+        self.job = job
+        self.config = config
+        self.pods = seen.get(POD, {})
+        self.stopped = job.spec.execution_type == "Stop"
+        # The unfinished tasks of the last pass over them; None before the first.
+        self.tasks: list[Task] | None = None
+
+    def advance(self) -> None:
+        self._advance_attempt()
+        if self.state == S.ATTEMPT_COMPLETED:
+            decision = decide(self.job.spec.retry_policy, self.status, self.config.conflict_delay)
+            self.retry_or_complete(decision, at_once=self.stopped)
+            self.plan.urgent = True
+            self._advance_attempt()
+        if self.state == S.ATTEMPT_COMPLETED and self.stopped:
+            self.retry_or_complete(None)
+        self.plan.effects += self.effects
+        for task in self.tasks or ():
+            self.plan.effects += task.effects
+        self.plan.weight = len(self.tasks or ())
+        self._sweep()
+        if self.state == S.COMPLETED:
+            self._expire()
+
+    def _advance_attempt(self) -> None:
+        self.tasks = None
+        if self.state in OVER:
+            return
+        if self.state not in ENDING and not self.job.problem:
+            self._rescale()
+        self.follow()
+        if self.state in _STARTING:
+            self.explain(pods.creation_obstacle(self.seen, self.name) if self.child() is None else "")
+            return
+        self.explain("")
+        # The tasks may end the attempt, and that ends the other tasks.
+        ending = None
+        while ending != (self.state not in (S.PREPARING, S.RUNNING)):
+            ending = self.state not in (S.PREPARING, S.RUNNING)
+            self._advance_tasks(ending)
+            if not ending and self._rescale():
+                self._advance_tasks(ending)
+            self.follow()
+
+    def _rescale(self) -> bool:
+        roles = self.status.attempt_status.task_role_statuses
+        rescaled = rescale(self.job.meta, self.job.spec.task_roles, roles, self.plan.stamp)
+        if rescaled is not roles:
+            self.edit().attempt_status.task_role_statuses = rescaled
+        return rescaled is not roles
+
+    def _advance_tasks(self, ending: bool) -> None:
+        attempt = self.status.attempt_status
+        gang = Gang(self.plan, self.config, self.job.meta, attempt, ending)
+        specs = {role.name: role.task for role in self.job.spec.task_roles}
+        roles = list(attempt.task_role_statuses)
+        self.tasks = []
+        addressed = False
+        for position, role in enumerate(roles):
+            statuses = None
+            for status in role.task_statuses:
+                if status.state == S.COMPLETED:
+                    continue
+                seen = self.pods.get(status.attempt_status.pod_name, UNSEEN)
+                task = Task(gang, role, specs.get(role.name), status, seen)
+                task.advance()
+                self.tasks.append(task)
+                if task.changed:
+                    statuses = statuses or list(role.task_statuses)
+                    statuses[status.index] = task.status
+                    addressed |= bool(task.status.attempt_status.pod_ip and not status.attempt_status.pod_ip)
+            if statuses:
+                roles[position] = role.model_copy(update={"task_statuses": statuses})
+                self.edit().attempt_status.task_role_statuses = roles
+        # A barrier waits for the gang's last address.
+        if addressed and gang.size > 1 and all(task.attempt_status.pod_ip for task in self._task_statuses()):
+            self.plan.urgent = True
+
+    def _task_statuses(self) -> Iterator[TaskStatus]:
+        return (task for role in self.status.attempt_status.task_role_statuses for task in role.task_statuses)
+
+    def _tasks_are_over(self) -> bool:
+        return all(task.state == S.COMPLETED for task in self._task_statuses())
+
+    def _sweep(self) -> None:
+        """Deletes what a request that landed late has left behind."""
+        leftovers = [] if self.claims_name else [(CONFIG_MAP, self.seen.live)]
+        if self.state not in _STARTING:
+            claimed = {task.name for task in self.tasks or () if task.claims_name}
+            leftovers += [(POD, pod.live) for name, pod in self.pods.items() if name not in claimed]
+        for resource, obj in leftovers:
+            metadata = obj["metadata"] if obj else {"annotations": {}}
+            if metadata["annotations"].get(FRAMEWORK_UID) == self.job.meta.uid and not metadata.get(
+                "deletionTimestamp"
+            ):
+                self.plan.effects.append(
+                    Delete(resource, metadata["name"], Action.SWEEP, self.subject, uid=metadata["uid"])
+                )
+
+    def _expire(self) -> None:
+        meta = self.job.meta
+        completed = seconds(self.status.completion_time or self.status.transition_time)
+        # Only a stored completion is judged: the deletion names the version that it saw.
+        if not self.plan.due(completed + self.config.framework_completed_retain_sec):
+            return
+        if self.changed:
+            self.plan.wake_at = self.plan.now
+        elif meta.deletion_timestamp is None:
+            self.plan.moves.append(self.machine.fire(self.status.model_copy(), T.RETAIN_TIMEOUT, self.name))
+            expiry: Effect = Delete(
+                FRAMEWORK,
+                meta.name,
+                Action.EXPIRE,
+                self.subject,
+                uid=meta.uid,
+                resource_version=meta.resource_version,
+                propagation="Foreground",
+            )
+            self.plan.effects.append(expiry)
+
+    @property
+    def subject(self) -> Hashable:
+        return self.status.attempt_status.id
+
+    @property
+    def child_uid(self) -> str | None:
+        return self.status.attempt_status.config_map_uid
+
+    def may_create(self) -> bool:
+        return self.job.spec.execution_type == "Start" and self.job.meta.deletion_timestamp is None
+
+    def build(self) -> JSON:
+        return build_config_map(self.job.meta, self.status.attempt_status)
+
+    def identifies(self, child: JSON) -> bool:
+        marks = child["metadata"]["annotations"]
+        return (marks.get(FRAMEWORK_UID), marks.get(FRAMEWORK_ATTEMPT)) == (
+            self.job.meta.uid,
+            str(self.subject),
+        )
+
+    def adopt(self, uid: str) -> None:
+        attempt = self.edit().attempt_status
+        attempt.config_map_uid = uid
+        attempt.instance_uid = f"{attempt.id}_{uid}"
+
+    def observe(self, child: JSON) -> None:
+        if self.tasks is None:
+            return
+        if self.state == S.PREPARING and any(task.run_time for task in self._task_statuses()):
+            self.fire(T.STARTED)
+        if outcome := attempt_outcome(
+            self.job.spec.task_roles, self.status.attempt_status.task_role_statuses
+        ):
+            self.end(T.FINISHED, outcome)
+
+    def conclude(self, outcome: CompletionStatus) -> None:
+        super().conclude(outcome)
+        self.plan.urgent = True
+        if outcome.code and not self.stopped:
+            self.plan.notices.append(Notice("AttemptFailed", f"{outcome.phrase} ({outcome.code})"))
+
+    def interruption(self) -> CompletionStatus | None:
+        if self.stopped:
+            return Code.StopFrameworkRequested.completion("User has requested to stop the Framework")
+        return None
+
+    def ceased(self, child: JSON | None) -> bool:
+        return child is None and self._tasks_are_over()
+
+    def remove(self, child: JSON) -> None:
+        # With its pods gone, a background deletion ends it in one request.
+        if self._tasks_are_over():
+            super().remove(child)
+
+    def renew(self, attempt_id: int) -> None:
+        self.edit().attempt_status = _new_attempt(self.job, attempt_id, self.plan.stamp)

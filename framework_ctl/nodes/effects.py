@@ -1,0 +1,52 @@
+"""The requests that a sync may ask for. Each names an object in the job's namespace."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from framework_ctl.api.resources import JSON, Resource
+from states.lifecycle import Action
+
+
+@dataclass(slots=True)
+class Lookup:
+    """Ask the server itself about a name. It changes nothing, so it needs no permit."""
+
+    resource: Resource
+    name: str
+
+
+@dataclass(slots=True)
+class Change:
+    """A side effect. It runs only if the stored state of `subject` permits `action`."""
+
+    resource: Resource
+    name: str
+    action: Action
+    subject: Hashable
+    # Nothing waits for it, so it is no reason to store the status sooner.
+    patient: bool = False
+
+
+@dataclass(slots=True, kw_only=True)
+class Create(Change):
+    # Called only when the request is sent: a wide job plans far more pods than one round creates.
+    build: Callable[[], JSON]
+
+
+@dataclass(slots=True, kw_only=True)
+class Delete(Change):
+    uid: str
+    resource_version: str | None = None
+    propagation: Literal["Background", "Foreground", "Orphan"] = "Background"
+    grace_seconds: int | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Patch(Change):
+    uid: str
+    # A merge patch, or a list of JSON patch operations.
+    body: JSON | Sequence[JSON]
+
+
+Effect = Lookup | Create | Delete | Patch

@@ -1,0 +1,94 @@
+"""What a sync returns, and what the loop needs to know about a kind of job."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+from framework_ctl.api.errors import InvalidObject
+from framework_ctl.api.resources import JSON, Resource
+from framework_ctl.api.times import stamp
+from framework_ctl.nodes.effects import Effect
+from framework_ctl.nodes.sighting import Seen
+from states.lifecycle import Action, Move
+
+Job = TypeVar("Job")
+
+
+class Notice(NamedTuple):
+    """Something that the job's user should hear of. It becomes an Event once the status is stored."""
+
+    reason: str
+    message: str
+
+
+@dataclass(slots=True)
+class Plan(Generic[Job]):
+    # The job as it should be stored: the very object that was synced, if nothing changed.
+    job: Job
+    now: float
+    effects: list[Effect] = field(default_factory=list)
+    wake_at: float | None = None
+    # A client waits for this status, so it may not wait for company.
+    urgent: bool = False
+    # How many unfinished nodes the sync visited: the loop gives a large job fewer, longer rounds.
+    weight: int = 0
+    moves: list[Move] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+    stamp: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.stamp = stamp(self.now)
+
+    def due(self, at: float) -> bool:
+        """Whether that time has come. If not, the job is synced again when it does."""
+        if self.now >= at:
+            return True
+        self.wake_at = at if self.wake_at is None else min(self.wake_at, at)
+        return False
+
+
+def draw(*seed: object) -> float:
+    """A number in [0, 1) that looks random, and is the same in every sync."""
+    return int.from_bytes(blake2b(repr(seed).encode(), digest_size=6).digest()) / 2**48
+
+
+class Child(NamedTuple):
+    """A kind of object that jobs own, and that is watched."""
+
+    resource: Resource
+    selector: str
+    # The label that holds the job's name.
+    job_label: str
+    # Keeps only what the sync reads.
+    trim: Callable[[JSON], JSON]
+
+
+class Kind(Protocol[Job]):
+    """One kind of job. No method does I/O, reads a clock or changes its arguments."""
+
+    resource: Resource
+    selector: str
+    children: Sequence[Child]
+
+    def digest(self, raw: JSON) -> JSON | None:
+        """The few fields that a sync needs of a finished job; None if it is unfinished."""
+
+    def parse(self, raw: JSON) -> Job:
+        """Raises InvalidObject."""
+
+    def reject(self, raw: JSON, error: InvalidObject, now: float) -> JSON | None:
+        """What to store, if anything, so that an object that can't be parsed shows why."""
+
+    def sync(self, job: Job, seen: Seen, now: float) -> Plan[Job]: ...
+
+    def encode(self, job: Job, raw: JSON) -> JSON:
+        """The body of the update that stores `job`, which was planned from `raw`."""
+
+    def stored(self, job: Job, raw: JSON) -> Job:
+        """`job` at its new version, once that update has returned `raw`. It saves parsing the reply."""
+
+    def permits(self, job: Job, subject: Hashable, action: Action) -> bool: ...
+
+    def abandoned(self, seen: Seen) -> Sequence[Effect]:
+        """What to do for the children of a job that no longer exists."""
