@@ -83,7 +83,7 @@ def argo_controller(
     settings = {
         "metadata": {"generateName": "argo-"},
         # Its metrics server would listen on every interface.
-        "data": {"metricsConfig": "enabled: false"},
+        "data": {"metricsConfig": "{enabled: false}"},
     }
     name = plane.request("POST", "/api/v1/namespaces/default/configmaps", settings)["metadata"]["name"]
     flags = [f"--kubeconfig={kubeconfig or plane.kubeconfig}", f"--configmap={name}"]

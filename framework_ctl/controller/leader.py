@@ -163,7 +163,7 @@ class Leadership:
         spec = self._spec | {"renewTime": stamp, "leaseDurationSeconds": math.ceil(self._lease_seconds)}
         if not self._ours:
             self._claim = stamp
-            transitions = spec.get("leaseTransitions", -1) + 1
+            transitions = self._spec.get("leaseTransitions", -1) + 1
             spec |= {"holderIdentity": self._identity, "acquireTime": stamp, "leaseTransitions": transitions}
         sent = self._now()
         async with asyncio.timeout(self._request_seconds):

@@ -77,7 +77,10 @@ async def test_a_watch_tells_each_change_after_its_version(api, resource):
 
 
 async def test_a_watch_with_no_version_begins_with_what_exists(api):
-    widget = await api.patch(await api.create(WIDGET), label("1"))
+    made = await api.create(WIDGET)
+    widget = await api.patch(made, label("1"))
+    # The real server may begin from a cache that lags, so let that catch up.
+    await api.events(WIDGET, made["metadata"]["resourceVersion"], 1)
     assert await api.events(WIDGET, "", 1) == [("ADDED", widget)]
 
 

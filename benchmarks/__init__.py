@@ -1,0 +1,1 @@
+"""Black-box benchmarks on a real control plane: `python -m benchmarks --help`."""

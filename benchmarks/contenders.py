@@ -1,0 +1,55 @@
+"""The controllers that are compared."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.kinds import FRAMEWORKS, JOBS, PODS, Kind
+from framework_ctl.api.resources import JSON
+from testbed import peers
+from testbed.control_plane import ROOT, ControlPlane
+from testbed.processes import Process
+
+
+class Contender(NamedTuple):
+    kind: Kind
+    # Starts the controller with a kubeconfig, and returns once it is ready. The floor has none.
+    start: Callable[[ControlPlane, Path], AbstractContextManager[Process]] | None
+    # The variable that names its program.
+    program: str | None = None
+    crds: tuple[JSON, ...] = ()
+
+
+@contextmanager
+def _ours(plane: ControlPlane, kubeconfig: Path) -> Iterator[Process]:
+    command = [sys.executable, "-m", "framework_ctl", "controller"]
+    process = plane.processes.start("framework-ctl", command, {"KUBECONFIG": str(kubeconfig)}, cwd=ROOT)
+    process.wait_for_line("controller ready")
+    yield process
+
+
+@contextmanager
+def _job_controller(plane: ControlPlane, kubeconfig: Path) -> Iterator[Process]:
+    """In a process of its own, so that its CPU and memory are not the garbage collector's."""
+    process = plane.start_controller_manager(["job"], kubeconfig, "--concurrent-job-syncs=8")
+    process.wait_for_line("Caches are synced")
+    yield process
+
+
+def _frameworkcontroller(tuned: bool) -> Contender:
+    return Contender(
+        FRAMEWORKS,
+        lambda plane, kubeconfig: peers.frameworkcontroller(plane, tuned=tuned, kubeconfig=kubeconfig),
+        "PEER_FRAMEWORKCONTROLLER",
+    )
+
+
+CONTENDERS = {
+    "ours": Contender(FRAMEWORKS, _ours),
+    "frameworkcontroller": _frameworkcontroller(tuned=True),
+    "frameworkcontroller-defaults": _frameworkcontroller(tuned=False),
+    "job": Contender(JOBS, _job_controller),
+    "floor": Contender(PODS, None),
+}

@@ -1,0 +1,113 @@
+"""One run of one row by one contender, on a fresh control plane."""
+
+import asyncio
+import re
+import statistics
+import time
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import psutil
+import uvloop
+
+from benchmarks.contenders import Contender
+from benchmarks.driver import drive
+from benchmarks.rows import Job, Row
+from framework_ctl.cluster.kubernetes import connect
+from testbed.control_plane import ControlPlane
+from testbed.kubelet import read_starts, start_kubelet
+from testbed.processes import Process
+from testbed.proxy import Proxy
+
+Figures = dict[str, float]
+
+# Less is better in each. The server's figures cover all its clients: the floor shows the share of the pods.
+FIGURES = {
+    "seconds": "from the first submission to the last job's end",
+    "job delay s": "median time from a job's submission to its end, less its pods' own time",
+    "requests": "API requests",
+    "API MB": "request bodies, replies to reads, and watch events",
+    "status writes/job": "updates and patches of the job's object, refused ones included",
+    "etcd kB/job": "bytes put into etcd",
+    "server CPU s": "CPU time of the API server",
+    "CPU s": "CPU time of the controller",
+    "peak MB": "the controller's highest resident memory",
+    "final MB": "the controller's resident memory at the end",
+    "extra starts": "pods started beyond those that the work needs",
+}
+_BYTES = ("apiserver_request_body_size_bytes", "apiserver_response_sizes", "apiserver_watch_events_sizes")
+# The API server holds up every create for 2 s while the kind's CRD is younger than this.
+_CRD_AGE_SECONDS = 5
+
+
+def measure(row: Row, contender: Contender, timeout: float) -> Figures:
+    with ControlPlane(contender.crds) as plane:
+        return uvloop.run(_measure(plane, row, contender, timeout))
+
+
+async def _measure(plane: ControlPlane, row: Row, contender: Contender, timeout: float) -> Figures:
+    settled = time.monotonic() + _CRD_AGE_SECONDS
+    kubelet = start_kubelet(plane)
+    warm_up, namespace = plane.create_namespace(), plane.create_namespace()
+    async with AsyncExitStack() as stack:
+        kubeconfig, controller = plane.kubeconfig, None
+        if row.round_trip:
+            proxy = await stack.enter_async_context(Proxy(plane.port, row.round_trip / 2))
+            kubeconfig = plane.write_kubeconfig(server=proxy.server)
+        if contender.start:
+            # In a thread, because the proxy runs on this loop.
+            controller = await asyncio.to_thread(stack.enter_context, contender.start(plane, kubeconfig))
+        # On the floor the driver makes the pods, so it is the one that is far from the server.
+        cluster = await stack.enter_async_context(
+            connect(str(plane.kubeconfig if controller else kubeconfig))
+        )
+        await asyncio.sleep(settled - time.monotonic())
+        try:
+            async with asyncio.timeout(timeout):
+                await drive(cluster, warm_up, contender.kind, [Job()], None)
+                await asyncio.sleep(0.5)
+                before = _counters(plane, row, contender) | _cpu(plane, controller)
+                began = time.monotonic()
+                delays = await drive(cluster, namespace, contender.kind, row.jobs, row.window)
+                seconds = time.monotonic() - began
+        except TimeoutError:
+            log = controller.output()[-2000:] if controller else ""
+            raise TimeoutError(f"not finished after {timeout} s\n{log}") from None
+        # What a controller does just after a job's end is part of its cost.
+        await asyncio.sleep(1)
+        after = _cpu(plane, controller) | _counters(plane, row, contender)
+        started = sum(start.namespace == namespace for start in read_starts(kubelet))
+        extra = started - sum(job.tasks * (job.failures + 1) for job in row.jobs)
+        if extra < 0:
+            raise RuntimeError(f"every job succeeded, but {-extra} of the pods never started")
+        return {
+            "seconds": seconds,
+            "job delay s": statistics.median(delays),
+            **{name: after[name] - before[name] for name in after},
+            **(_memory(controller) if controller else {}),
+            "extra starts": extra,
+        }
+
+
+def _counters(plane: ControlPlane, row: Row, contender: Contender) -> Figures:
+    server, jobs = plane.metrics(), len(row.jobs)
+    counters = {
+        "requests": server.total("apiserver_request_total"),
+        "API MB": sum(server.total(f"{name}_sum") for name in _BYTES) / 1e6,
+        "etcd kB/job": plane.etcd_metrics().total("etcd_debugging_mvcc_total_put_size_in_bytes") / 1e3 / jobs,
+    }
+    if contender.start:
+        plural = contender.kind.resource.plural
+        writes = server.total("apiserver_request_total", resource=plural, verb="PUT|PATCH|APPLY")
+        counters["status writes/job"] = writes / jobs
+    return counters
+
+
+def _cpu(plane: ControlPlane, controller: Process | None) -> Figures:
+    pids = {"server CPU s": plane.pids["apiserver"]} | ({"CPU s": controller.pid} if controller else {})
+    return {name: sum(psutil.Process(pid).cpu_times()[:4]) for name, pid in pids.items()}
+
+
+def _memory(controller: Process) -> Figures:
+    kibibytes = dict(re.findall(r"(Vm\w+):\s+(\d+)", Path(f"/proc/{controller.pid}/status").read_text()))
+    return {"peak MB": int(kibibytes["VmHWM"]) * 1024 / 1e6, "final MB": int(kibibytes["VmRSS"]) * 1024 / 1e6}

@@ -1,0 +1,65 @@
+"""The work that is measured, as data."""
+
+import random
+from typing import NamedTuple
+
+
+class Job(NamedTuple):
+    tasks: int = 1
+    # How long each pod runs, and how many times each task fails before it succeeds.
+    seconds: float = 0
+    failures: int = 0
+    # Environment variables added to the pod, of about 100 bytes each.
+    variables: int = 0
+
+
+class Row(NamedTuple):
+    title: str
+    jobs: tuple[Job, ...]
+    # The most jobs that are unfinished at once. None submits them all.
+    window: int | None = None
+    # Seconds added between the controller and the API server.
+    round_trip: float = 0
+    contenders: tuple[str, ...] = ("ours", "frameworkcontroller", "job", "floor")
+    # Whether it runs only when named.
+    long: bool = False
+
+    def scaled(self, factor: float) -> "Row":
+        """The same shape with fewer jobs, fewer tasks and shorter pods."""
+        jobs = self.jobs[: max(1, round(len(self.jobs) * factor))]
+        smaller = (
+            job._replace(tasks=max(1, round(job.tasks * factor)), seconds=job.seconds * factor)
+            for job in jobs
+        )
+        return self._replace(jobs=tuple(smaller))
+
+
+_draw = random.Random(0)
+# The Job controller gives a retried pod a new name, so the stand-in kubelet would fail it for ever.
+_FRAMEWORKS_ONLY = ("ours", "frameworkcontroller")
+
+ROWS = {
+    "serial": Row("30 one-task jobs, one after another", (Job(),) * 30, window=1),
+    "300x1": Row("300 jobs × 1 task", (Job(),) * 300),
+    "1x1000-far": Row("1 job × 1,000 tasks, 10 ms round trip", (Job(1000),), round_trip=0.01),
+    "40x16": Row("40 jobs × 16 tasks", (Job(16),) * 40),
+    "1x1000": Row("1 job × 1,000 tasks", (Job(1000),)),
+    "retries": Row(
+        "200 jobs × 2 tasks, a tenth failing once",
+        tuple(Job(2, failures=int(index % 10 == 0)) for index in range(200)),
+        contenders=_FRAMEWORKS_ONLY,
+    ),
+    "large-pods": Row("100 jobs × 4 tasks, 20 kB pods", (Job(4, variables=200),) * 100),
+    "mixed": Row(
+        "100 jobs of 1 to 100 tasks", tuple(map(Job, _draw.choices([1, 4, 16, 100], [60, 25, 12, 3], k=100)))
+    ),
+    "scattered": Row(
+        "300 jobs × 2 tasks that end over a minute",
+        tuple(Job(2, seconds=_draw.uniform(0, 60)) for _ in range(300)),
+        long=True,
+    ),
+    "1x10000": Row("1 job × 10,000 tasks", (Job(10_000),), long=True),
+    "retained": Row(
+        "10,000 finished jobs retained", (Job(),) * 10_000, window=100, contenders=_FRAMEWORKS_ONLY, long=True
+    ),
+}
