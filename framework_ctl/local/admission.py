@@ -4,7 +4,7 @@ import base64
 import re
 from collections.abc import Iterator
 
-from framework_ctl.api.resources import CONFIG_MAP, EVENT, POD, SECRET, JSON, Resource
+from framework_ctl.api.resources import CONFIG_MAP, EVENT, JSON, POD, SECRET, Resource
 from framework_ctl.local.errors import bad_request, invalid
 
 MAX_DATA_BYTES = 1024 * 1024
@@ -98,6 +98,8 @@ def _check_pod(spec: JSON) -> Iterator[str]:
         yield "spec.containers: Required value"
     if spec["restartPolicy"] not in ("Always", "OnFailure", "Never"):
         yield f'spec.restartPolicy: Unsupported value: "{spec["restartPolicy"]}"'
+    if not isinstance(spec["terminationGracePeriodSeconds"], int):
+        raise TypeError("spec.terminationGracePeriodSeconds must be an integer")
     yield from _check_deadline(spec)
     volumes: set[str] = set()
     for index, volume in enumerate(spec.get("volumes") or ()):
@@ -151,7 +153,7 @@ def _check_pod_update(spec: JSON, old: JSON) -> Iterator[str]:
     if spec.get("activeDeadlineSeconds", 2**31) > old.get("activeDeadlineSeconds", 2**31):
         yield "spec.activeDeadlineSeconds: Invalid value: must be less than or equal to previous value"
     if fixed(spec) != fixed(old):
-        yield f"spec: Forbidden: pod updates may not change fields other than image, {', '.join(_MUTABLE_IN_POD)}"
+        yield f"spec: Forbidden: pod updates may change only image, {', '.join(_MUTABLE_IN_POD)}"
 
 
 def _fold_string_data(secret: JSON) -> None:

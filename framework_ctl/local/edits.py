@@ -109,12 +109,11 @@ def _merged(target: Any, patch: Any) -> Any:
 
 def patched(old: JSON, patch: JSON | Sequence[JSON]) -> JSON:
     if isinstance(patch, dict):
-        result: JSON = _merged(old, patch)
-        return result
+        return dict(_merged(old, patch))
     import jsonpatch
 
     try:
-        result = jsonpatch.apply_patch(old, list(patch))
+        result: JSON = jsonpatch.apply_patch(old, list(patch))
     except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError) as error:
         raise ApiError(422, "Invalid", f"the patch cannot be applied: {error}") from None
     return result

@@ -19,6 +19,11 @@ class Unsupported(Exception):
     """A pod asks for something that can't be done here. The message names the field."""
 
 
+def first_cause(error: BaseException) -> BaseException:
+    """Unwraps what task groups raise."""
+    return first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 def _named(resource: Resource, name: str) -> str:
     group = resource.api_version.rpartition("/")[0]
     return f'{resource.plural}{"." if group else ""}{group} "{name}"'

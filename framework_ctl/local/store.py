@@ -128,12 +128,12 @@ class Store:
             while not name or self._taken(resource, meta.get("namespace", ""), name):
                 name = prefix[:58] + "".join(letters.choices(_SUFFIX_LETTERS, k=5))
         new = edits.created(resource, obj, name, uid, self._clock())
-        return self._insert(resource, new)
+        return await self._insert(resource, new)
 
     def _taken(self, resource: Resource, namespace: str, name: str) -> bool:
         return self.peek(resource, namespace, name) is not None
 
-    def _insert(self, resource: Resource, new: JSON) -> JSON:
+    async def _insert(self, resource: Resource, new: JSON) -> JSON:
         def edit(old: JSON | None) -> JSON:
             if old is not None:
                 raise already_exists(resource, new["metadata"]["name"])
