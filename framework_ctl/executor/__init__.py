@@ -1,1 +1,1 @@
-"""What runs inside pods."""
+"""What runs inside pods. A step without artifacts loads only the standard library."""

@@ -1,0 +1,126 @@
+"""Artifacts in S3, GCS and Azure, or in the folder that stands in for them in local runs."""
+
+import site
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, BinaryIO
+from urllib.parse import urlsplit
+
+from framework_ctl.api.resources import JSON
+from framework_ctl.executor.archives import inside
+from framework_ctl.executor.locations import Location, NotFound
+from framework_ctl.executor.orders import Failure
+
+# The executor starts without installed packages, which only this module needs.
+site.main()
+from obstore.store import AzureStore, GCSStore, LocalStore, S3Store  # noqa: E402
+
+_PART_BYTES = 8 << 20
+# S3 takes no more parts than this.
+_MOST_PARTS = 10_000
+_CONCURRENT_FILES = 8
+_CONCURRENT_PARTS = 3
+
+
+class Bucket(Location):
+    def __init__(self, kind: str, fields: JSON, orders: JSON) -> None:
+        super().__init__(kind, fields, orders)
+        self._key = fields.get("blob" if kind == "azure" else "key", "")
+        # By default a whole request has 30 s, however large its body.
+        self._client: Any = {"timeout": timedelta(days=1), "read_timeout": timedelta(minutes=5)}
+        self._store: AzureStore | GCSStore | LocalStore | S3Store
+        if fields.get("container" if kind == "azure" else "bucket"):
+            self._store = {"s3": self._s3, "gcs": self._gcs, "azure": self._azure}[kind]()  # type: ignore[assignment]
+        elif "folder" in orders:
+            self._store = LocalStore(orders["folder"])
+        else:
+            raise Failure("its location names no bucket, and no artifact repository is configured")
+
+    def fetch(self, name: str, target: Path) -> None:
+        key = self._below(name)
+        try:
+            if key:
+                return self._download(key, target)
+        except FileNotFoundError:
+            pass
+        found = False
+        with ThreadPoolExecutor(_CONCURRENT_FILES) as pool:
+            for page in self._store.list(key or None, chunk_size=1000):
+                keys = {each["path"]: each["path"].removeprefix(key).lstrip("/") for each in page}
+                # Some tools mark a folder with an empty object of its own.
+                files = {key: inside(target, name) for key, name in keys.items() if name}
+                found = found or bool(keys)
+                target.mkdir(exist_ok=True)
+                list(pool.map(self._download_listed, files, files.values()))
+        if not found:
+            raise NotFound(f"nothing is stored at {key!r}")
+        return None
+
+    def store(self, name: str, file: BinaryIO) -> None:
+        part = max(_PART_BYTES, file.seek(0, 2) // _MOST_PARTS + 1)
+        file.seek(0)
+        self._store.put(self._below(name), file, chunk_size=part, max_concurrency=_CONCURRENT_PARTS)
+
+    def _below(self, name: str) -> str:
+        return "/".join(part for part in f"{self._key}/{name}".split("/") if part not in ("", "."))
+
+    def _download(self, key: str, target: Path) -> None:
+        chunks = self._store.get(key).stream(min_chunk_size=1 << 20)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("wb") as file:
+            file.writelines(chunks)
+
+    def _download_listed(self, key: str, target: Path) -> None:
+        try:
+            self._download(key, target)
+        except FileNotFoundError:
+            # A folder's marker is listed without its final slash, so it can't be fetched by that name.
+            if not any(self._store.list(key, chunk_size=1)):
+                raise
+            target.mkdir(parents=True, exist_ok=True)
+
+    def _s3(self) -> S3Store:
+        keys = {
+            "access_key_id": "accessKeySecret",
+            "secret_access_key": "secretKeySecret",
+            "session_token": "sessionTokenSecret",
+        }
+        plain = ("key", "bucket", "endpoint", "region", "insecure", "useSDKCreds", "addressingStyle")
+        self.refuse_others((*plain, *keys.values(), "caSecret", "encryptionOptions"))
+        self.refuse_others(("enableEncryption", "kmsKeyId"), "encryptionOptions")
+        fields = self.fields
+        config: Any = {option: self.secret(field) for option, field in keys.items()}
+        config["region"] = fields.get("region")
+        config["virtual_hosted_style_request"] = hosted = fields.get("addressingStyle") == "virtual-hosted"
+        if (host := fields.get("endpoint")) and host != "s3.amazonaws.com":
+            host = f"{fields['bucket']}.{host}" if hosted else host
+            config["endpoint"] = f"{'http' if fields.get('insecure') else 'https'}://{host}"
+        if (encryption := fields.get("encryptionOptions") or {}).get("enableEncryption"):
+            config["sse_kms_key_id"] = encryption.get("kmsKeyId")
+            config["server_side_encryption"] = "aws:kms" if encryption.get("kmsKeyId") else "AES256"
+        client = self._client | {"allow_http": bool(fields.get("insecure"))}
+        if authority := self.secret("caSecret"):
+            client["root_certificate"] = authority.encode()
+        return S3Store(fields["bucket"], config=_given(config), client_options=client)
+
+    def _gcs(self) -> GCSStore:
+        self.refuse_others(("key", "bucket", "serviceAccountKeySecret"))
+        config = _given({"service_account_key": self.secret("serviceAccountKeySecret")})
+        return GCSStore(self.fields["bucket"], config=config, client_options=self._client)
+
+    def _azure(self) -> AzureStore:
+        self.refuse_others(("blob", "container", "endpoint", "accountKeySecret", "useSDKCreds"))
+        endpoint = self.fields["endpoint"].rstrip("/")
+        url = urlsplit(endpoint)
+        # Emulators put the account in the path.
+        config = {"endpoint": endpoint, "account_name": url.path.strip("/") or url.netloc.partition(".")[0]}
+        if key := self.secret("accountKeySecret"):
+            config["sas_key" if "sig=" in key else "account_key"] = key
+        client = self._client | {"allow_http": url.scheme == "http"}
+        return AzureStore(self.fields["container"], config=_given(config), client_options=client)
+
+
+def _given(config: JSON) -> Any:
+    """A secret made with `echo` ends in a newline."""
+    return {key: value.strip() if isinstance(value, str) else value for key, value in config.items() if value}

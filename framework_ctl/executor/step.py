@@ -1,0 +1,113 @@
+"""The executor inside `main`: run the command, then report its outputs, then exit as it did."""
+
+from __future__ import annotations
+
+import json
+import os
+
+from framework_ctl.api import executor_layout as layout
+from framework_ctl.executor.orders import Failure, announce, user_environment
+from framework_ctl.executor.outputs import Tail, check_size, read_parameter
+from framework_ctl.executor.process import hold_signals, run_command
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from framework_ctl.api.resources import JSON
+    from framework_ctl.executor.process import Listener
+
+IMAGE_CONFIG = f"{layout.SHARED}/image.json"
+
+
+def run_step(orders: JSON, arguments: list[str]) -> int:
+    hold_signals()
+    environment = user_environment()
+    # The image's OpenSSL settings are for its own copy of the library, not for ours.
+    os.environ["OPENSSL_CONF"] = os.devnull
+    command = _full_command(orders, arguments)
+    if orders.get("inputs"):
+        from framework_ctl.executor.artifacts import load_inputs
+
+        load_inputs(orders)
+
+    stdout = Tail()
+    listeners: dict[int, list[Listener]] = {1: [stdout.write] if orders["captureResult"] else [], 2: []}
+    log = progress = None
+    if orders["logs"]:
+        from framework_ctl.executor.packing import LogFile
+
+        log = LogFile(orders["scratch"])
+        for listening in listeners.values():
+            listening.append(log.write)
+    if orders["progress"]:
+        from framework_ctl.executor.progress import Progress
+
+        progress = Progress(orders["scratch"], lambda value: _report(orders, None, value))
+        environment[b"ARGO_PROGRESS_FILE"] = progress.path.encode()
+
+    code = run_command(command, environment, listeners)
+
+    problems: list[str] = []
+    outputs = _collect(orders, stdout, problems)
+    if orders["outputs"] or log:
+        from framework_ctl.executor.packing import save_outputs
+
+        if saved := save_outputs(orders, log, problems):
+            outputs["artifacts"] = saved
+    if "result" in orders:
+        try:
+            _report(orders, outputs, progress.finish() if progress else None)
+        except Failure as error:
+            problems.insert(0, str(error))
+    if not problems:
+        return code
+    # A command that failed keeps its own code, which retry rules may test.
+    announce(orders, "; ".join(problems))
+    return code or layout.EXECUTOR_FAILED
+
+
+def _full_command(orders: JSON, arguments: list[str]) -> list[str]:
+    """Kubernetes' rule: with no `command`, the image's entrypoint gets `args`, or else the image's own."""
+    if orders["commandGiven"]:
+        return arguments
+    image = orders.get("image")
+    if image is None:
+        try:
+            with open(IMAGE_CONFIG) as file:
+                image = json.load(file)
+        except FileNotFoundError:
+            raise Failure(
+                "the image's command is unknown: set `command`, or list the image under `images`"
+            ) from None
+    command = [*(image.get("Entrypoint") or ()), *(arguments or image.get("Cmd") or ())]
+    if not command:
+        raise Failure("neither the container nor its image names a command")
+    return command
+
+
+def _collect(orders: JSON, stdout: Tail, problems: list[str]) -> JSON:
+    outputs: JSON = {"result": stdout.text()} if orders["captureResult"] else {}
+    try:
+        for name, path, default in orders["parameters"]:
+            try:
+                parameter = read_parameter(name, path, default)
+            except Failure as error:
+                problems.append(str(error))
+            else:
+                outputs.setdefault("parameters", []).append(parameter)
+        check_size(outputs)
+    except Failure as error:
+        problems.append(str(error))
+        return {}
+    return outputs
+
+
+def _report(orders: JSON, outputs: JSON | None, progress: str | None) -> None:
+    # Imported late, so that HTTP and TLS take none of the container's memory while the command runs.
+    if orders.get("courier"):
+        from framework_ctl.executor.courier import ask
+
+        ask({"outputs": outputs, "progress": progress})
+    else:
+        from framework_ctl.executor.results import Reporter
+
+        orders.setdefault("reporter", Reporter(orders["result"])).report(outputs, progress)
