@@ -74,14 +74,18 @@ def unwrap(annotation: Any) -> Any:
 
 
 @cache
+def wire_names(model: type[BaseModel]) -> dict[str, str]:
+    """The name on the wire of each of a model's fields."""
+    return {name: field.alias or to_camel(name) for name, field in model.model_fields.items()}
+
+
+@cache
 def wire_fields(annotation: Any) -> dict[str, Any]:
     """A model's unwrapped field types by their names on the wire; empty for any other type."""
     if not (isinstance(annotation, type) and issubclass(annotation, BaseModel)):
         return {}
     hints = get_type_hints(annotation, include_extras=True)
-    return {
-        field.alias or to_camel(name): unwrap(hints[name]) for name, field in annotation.model_fields.items()
-    }
+    return {wire_name: unwrap(hints[name]) for name, wire_name in wire_names(annotation).items()}
 
 
 def member_type(annotation: Any, key: str | int) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import reduce
+from itertools import islice
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -14,6 +15,7 @@ M = TypeVar("M", bound=BaseModel)
 
 # More than anyone reads at once; each costs a search for a suggestion.
 MAX_PROBLEMS = 100
+_MAX_CANDIDATES = 300
 
 _EXPECTED = {
     "string_type": "a string",
@@ -62,7 +64,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     """A clause to end a message with, naming the known word that was probably meant; or nothing."""
     from difflib import get_close_matches
 
-    by_lower = {name.lower(): name for name in known}
+    by_lower = {name.lower(): name for name in islice(known, _MAX_CANDIDATES)}
     close = get_close_matches(word[:200].lower(), by_lower, n=1, cutoff=0.7)
     return f"; did you mean {by_lower[close[0]]!r}?" if close else ""
 

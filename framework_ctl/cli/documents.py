@@ -22,6 +22,7 @@ _TAG = "tag:yaml.org,2002:"
 _TEXT_TAGS = {"!", _TAG + "str", _TAG + "timestamp"}
 _TYPED_TAGS = {_TAG + name for name in ("int", "float", "bool", "null")}
 _MERGE = "<<"
+_TOO_DEEP = f"nested more than the limit of {limits.MAX_NESTING} levels deep"
 # JSON writes a character beyond U+FFFF as two escapes, which libyaml refuses.
 _JSON_ESCAPE = re.compile(r"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})", re.IGNORECASE)
 
@@ -61,6 +62,9 @@ def read_documents(data: bytes) -> list[Document]:
 def _explain(error: yaml.MarkedYAMLError, text: str) -> Unreadable:
     rows = text.splitlines() or [""]
     line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(rows))
+    # libyaml reads ahead, so its own limit may be met before ours.
+    if "nesting depth" in str(error.problem):
+        return Unreadable(line, _TOO_DEEP)
     row = rows[line - 1]
     indent = row[: len(row) - len(row.lstrip().lstrip("- \t"))]
     if "\t" in indent:
@@ -120,7 +124,8 @@ class _Builder:
             yaml.SequenceEndEvent: self.end,
             yaml.DocumentEndEvent: lambda _: self.anchors.clear(),
         }
-        for event in yaml.parse(text, yaml.CBaseLoader):
+        parser: Any = yaml.CBaseLoader(text)
+        for event in iter(parser.get_event, None):
             if handler := handlers.get(type(event)):
                 self.line = event.start_mark.line + 1
                 handler(event)
@@ -137,7 +142,7 @@ class _Builder:
         self.values += values
         self.characters += characters
         if len(self.stack) + height > limits.MAX_NESTING:
-            raise Unreadable(self.line, f"nested more than the limit of {limits.MAX_NESTING} levels deep")
+            raise Unreadable(self.line, _TOO_DEEP)
         if self.values > limits.MAX_VALUES:
             raise Unreadable(
                 self.line, f"more than the limit of {limits.MAX_VALUES:,} values, with aliases expanded"

@@ -28,6 +28,10 @@ _SCALARS: dict[str, tuple[tuple[type, ...], str]] = {
 _QUANTITY = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?")
 
 
+class Miscased(Problem):
+    """A key that differs from a known one only in case."""
+
+
 @cache
 def _types() -> dict[str, dict[str, str]]:
     types: dict[str, dict[str, str]] = json.loads(TYPES_FILE.read_bytes())
@@ -50,7 +54,8 @@ def _check_fields(fields: dict[str, str], value: dict[str, Any], path: Path) -> 
         if key in fields:
             yield from _check(fields[key], member, (*path, key))
         else:
-            yield Problem((*path, key), unknown_field(key, fields))
+            kind = Miscased if key.lower() in map(str.lower, fields) else Problem
+            yield kind((*path, key), unknown_field(key, fields))
 
 
 def _check(kind: str, value: Any, path: Path) -> Iterator[Problem]:

@@ -59,7 +59,7 @@ def read(paths: Paths) -> tuple[list[Manifest], list[Finding]]:
         cause = (error.strerror or str(error)).lower()
         findings.append(Finding(error.filename or "<stdin>", 0, Problem((), f"can't be read: {cause}")))
 
-    for path in map(os.fspath, paths):
+    for path in (os.fspath(each) for each in paths):
         folder = path != _STDIN and os.path.isdir(path)
         files = [path]
         if folder:

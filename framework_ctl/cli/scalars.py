@@ -8,12 +8,13 @@ import re
 
 Scalar = str | int | float | bool | None
 
+_SPELLINGS = {True: ("y", "yes", "true", "on"), False: ("n", "no", "false", "off"), None: ("", "~", "null")}
 _WORDS: dict[str, Scalar] = {
     spelling: value
-    for value, words in ((True, "y yes true on"), (False, "n no false off"), (None, "~ null"))
-    for word in words.split()
+    for value, words in _SPELLINGS.items()
+    for word in words
     for spelling in (word, word.title(), word.upper())
-} | {"": None}
+}
 _NUMBER = re.compile(
     r"[-+]?(?:(?P<prefixed>0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+)|(?P<octal>0[0-7]+)|(?P<decimal>[0-9]+)"
     r"|(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?)"
