@@ -37,6 +37,8 @@ class Run:
         self.store = path / "store.db"
         self.logs = path / "logs"
         self.pods = path / "pods"
+        # Shared by all runs, and the only place that a hostPath volume may name.
+        self.artifacts = path.parents[1] / "artifacts"
 
     def claim_folder(self, claim: JSON) -> Path:
         """A claim with no owner outlives its run: the next run finds its files under the same name."""
@@ -83,6 +85,8 @@ class StateFolder:
     def errors(self) -> Iterator[None]:
         try:
             yield
+        except BrokenPipeError:  # From showing logs, not from the folder.
+            raise
         except OSError as error:
             raise StorageError(f"cannot use the state folder {self.path}: {error}") from error
 

@@ -199,6 +199,7 @@ async def test_a_claim_with_no_owner_outlives_the_run(tmp_path):
     [
         ("sandbox", pod("p", {"name": "main", "image": "i"}), "spec.containers[0].command"),
         ("sandbox", pod("p", sh(":"), volumes=[{"name": "v", "nfs": {}}]), "spec.volumes[0].nfs"),
+        ("sandbox", pod("p", sh(":"), volumes=[{"name": "v", "hostPath": {"path": "/tmp"}}]), "].hostPath"),
         ("sandbox", pod("p", sh(":", envFrom=[{"secretRef": {"name": "s"}}])), 'Secret "s" not found'),
         ("sandbox", pod("p", sh("sleep 9", livenessProbe={"exec": {"cmd": []}})), "command"),
         ("host", pod("p", sh(":", volumeMounts=mounts(shared="/s")), volumes=SHARED), "volumeMounts"),
@@ -211,6 +212,13 @@ async def test_what_cannot_be_done_fails_the_pod(tmp_path, monkeypatch, runtime,
         final = await status(cluster, "p")
     assert final["phase"] == "Failed"
     assert said in final["message"]
+
+
+async def test_the_artifact_folder_may_be_mounted(tmp_path):
+    async with embedded(tmp_path) as cluster:
+        volumes = [{"name": "v", "hostPath": {"path": str(cluster.run.artifacts)}}]
+        await run(cluster, pod("p", sh("echo a > /v/f", volumeMounts=mounts(v="/v")), volumes=volumes))
+    assert (tmp_path / "artifacts" / "f").read_text() == "a\n"
 
 
 async def test_a_gang_larger_than_the_start_slots(tmp_path):

@@ -1,6 +1,7 @@
 """The parts of a pod that no local runtime can honour."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from framework_ctl.api.resources import JSON
 from framework_ctl.local.errors import Unsupported
@@ -39,8 +40,8 @@ def containers_of(spec: JSON) -> Iterator[tuple[str, JSON]]:
             yield f"spec.{group}[{index}]", container
 
 
-def check_pod(spec: JSON, runtime: Runtime) -> None:
-    if fields := [*_unsupported(spec)]:
+def check_pod(spec: JSON, runtime: Runtime, artifacts: Path) -> None:
+    if fields := [*_unsupported(spec, artifacts)]:
         raise Unsupported(f"{', '.join(fields)}: not available in a local run")
     for field, container in containers_of(spec):
         runtime.check(container, field)
@@ -52,10 +53,12 @@ def _is_set(obj: JSON, path: str) -> bool:
     return bool(obj)
 
 
-def _unsupported(spec: JSON) -> Iterator[str]:
+def _unsupported(spec: JSON, artifacts: Path) -> Iterator[str]:
     yield from (f"spec.{path}" for path in _POD_FIELDS if _is_set(spec, path))
     for index, volume in enumerate(spec.get("volumes") or ()):
         at = f"spec.volumes[{index}]"
+        if (host := volume.get("hostPath")) and Path(host["path"]).resolve().is_relative_to(artifacts):
+            continue
         yield from (f"{at}.{key}" for key in volume if key not in _VOLUMES and volume[key] is not None)
         for number, source in enumerate((volume.get("projected") or {}).get("sources") or ()):
             yield from (

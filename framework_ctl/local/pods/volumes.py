@@ -41,6 +41,8 @@ class Volumes:
                     at = f"{field}.persistentVolumeClaim"
                     if claim := self._references.find(CLAIM, source["claimName"], at):
                         folder, read_only = self._run.claim_folder(claim), source.get("readOnly", False)
+                elif source := volume.get("hostPath"):
+                    folder = Path(source["path"])
                 folder.mkdir(parents=True, exist_ok=True)
                 self._folders[name] = folder, read_only
             if kind:

@@ -136,7 +136,7 @@ class Worker:
         """What is wrong with one pod fails that pod alone."""
         try:
             self._node.logs.begin(self.context.references.pod)
-            check_pod(self.context.spec, self._node.runtime)
+            check_pod(self.context.spec, self._node.runtime, self._node.run.artifacts)
             await self.context.prepare()
             self._prepared = True
             await self._run_containers()
