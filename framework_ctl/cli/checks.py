@@ -98,7 +98,7 @@ def _mistaken_identity(raw: JSON) -> Iterator[Problem]:
             yield Problem(("apiVersion",), f"a {kind} has the apiVersion {wanted}, not {version!r}")
     elif kind not in _ARGO_INTERNAL:
         hint = suggest(kind, [name for name, wanted in _API_VERSIONS.items() if wanted == version])
-        if hint or version == FRAMEWORK.api_version:
+        if hint or version == FRAMEWORK.api_version or not (kind.isascii() and kind.isalnum()):
             yield Problem(("kind",), f"unknown kind {kind!r}{hint}")
 
 

@@ -69,13 +69,16 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> Unreadable:
     indent = row[: len(row) - len(row.lstrip().lstrip("- \t"))]
     if "\t" in indent:
         return Unreadable(line, "a tab is used for indentation; YAML allows only spaces")
-    if "\xa0" in indent:
-        return Unreadable(line, "a no-break space is used for indentation; YAML allows only plain spaces")
+    if row.startswith("```"):
+        return Unreadable(line, "this line is a Markdown code fence; remove it")
     message = f"invalid YAML: {error.problem}"
     if error.context and error.context_mark:
         message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
     elif "mapping values" in message:
         message += "; check the indentation, and put a value that contains ': ' in quotes"
+    for number in range(max(line - 1, 1), line + 1):
+        if "\xa0" in rows[number - 1]:
+            message += f"; line {number} has a no-break space, which YAML doesn't read as a space"
     return Unreadable(line, message)
 
 

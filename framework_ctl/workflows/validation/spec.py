@@ -1,7 +1,6 @@
 """Checks a whole spec."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Literal
 
 from framework_ctl.api.base import ObjectMeta
@@ -22,7 +21,7 @@ Purpose = Literal["run", "draft", "library"]
 
 _WORKFLOW_NAMES = (
     *("name", "namespace", "uid", "mainEntrypoint", "serviceAccountName", "priority", "duration"),
-    *("status", "failures", "creationTimestamp", "creationTimestamp.*", "scheduledTime", "scheduledTime.*"),
+    *("status", "creationTimestamp", "creationTimestamp.*", "scheduledTime", "scheduledTime.*"),
     *("parameters", "parameters.json", "labels", "labels.json", "annotations", "annotations.json"),
 )
 # A spec's own fields end up in pods and templates, where they see whatever is there.
@@ -47,14 +46,19 @@ def review(
 ) -> Report:
     """Without `metadata`, a tag may name any label or annotation."""
     path: Path = ("spec",)
-    report = Report(unsupported=unsupported(spec, path))
-    with suppress(Enough):
+    report = Report()
+    try:
+        report.unsupported = unsupported(spec, path)
         check_values(report, spec, path)
         if isinstance(spec, CronWorkflowSpec):
             if not spec.schedules:
                 report.error(path, "needs at least one schedule")
             spec, path, metadata, purpose = spec.workflow_spec, (*path, "workflowSpec"), None, "run"
         _check_spec(Library(report, spec, resolve), spec, path, metadata, purpose)
+    except Enough:
+        pass
+    except RecursionError:
+        report.errors.append(Problem(path, "is nested too deeply"))
     return report
 
 
@@ -100,6 +104,8 @@ def _workflow_names(specs: list[WorkflowSpec], metadata: ObjectMeta | None, comp
     yield from _WORKFLOW_NAMES
     if not complete:
         yield from ("parameters.*", "outputs.*")
+    if not complete or any(spec.on_exit or spec.hooks for spec in specs):
+        yield "failures"
     if metadata is None:
         yield from ("labels.*", "annotations.*")
     for source in filter(None, (metadata, *(spec.workflow_metadata for spec in specs))):
