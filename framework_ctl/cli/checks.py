@@ -33,7 +33,7 @@ def is_ours(manifest: Manifest) -> bool:
 
 
 def check(manifests: Sequence[Manifest], *, running: bool = False) -> list[Finding]:
-    """Errors and warnings. Other kinds pass. With `running`, a parameter without a value is an error."""
+    """Errors and warnings. Other kinds pass. With `running`, a missing name or value is an error."""
     findings: list[Finding] = []
     workflows: list[tuple[Manifest, ObjectMeta | None, Any]] = []
     for manifest in manifests:
@@ -42,10 +42,12 @@ def check(manifests: Sequence[Manifest], *, running: bool = False) -> list[Findi
             continue
         problems: list[Problem] = []
         metadata = _parsed(ObjectMeta, manifest.raw, "metadata", problems)
+        if metadata:
+            findings += _check_metadata(manifest, metadata, running)
         model = _spec_model(manifest.kind)
         if (spec := _parsed(model, manifest.raw, "spec", problems)) and manifest.kind != FRAMEWORK.kind:
             workflows.append((manifest, metadata, spec))
-        problems += islice(_check_object(manifest, metadata, model, parsed=bool(spec)), MAX_PROBLEMS)
+        problems += islice(_check_object(manifest, model, parsed=bool(spec)), MAX_PROBLEMS)
         for problem in problems:
             # FrameworkController's own examples, and NNI, have such keys in their pods.
             tolerated = manifest.kind == FRAMEWORK.kind and isinstance(problem, Miscased)
@@ -102,14 +104,18 @@ def _mistaken_identity(raw: JSON) -> Iterator[Problem]:
             yield Problem(("kind",), f"unknown kind {kind!r}{hint}")
 
 
-def _check_object(
-    manifest: Manifest, metadata: ObjectMeta | None, model: Any, parsed: bool
-) -> Iterator[Problem]:
+def _check_metadata(manifest: Manifest, metadata: ObjectMeta, running: bool) -> Iterator[Finding]:
+    limit = _MAX_CRON_NAME_LENGTH if manifest.kind == "CronWorkflow" else MAX_NAME_LENGTH
+    problems = check_metadata(metadata, dots=manifest.kind != FRAMEWORK.kind, max_length=limit)
+    for problem in islice(problems, MAX_PROBLEMS):
+        # Submitting a workflow can give it a name and set its labels.
+        open_to_change = manifest.kind == WORKFLOW.kind and problem.path[1:2] in ((), ("labels",))
+        yield manifest.finding(problem, warning=open_to_change and not running)
+
+
+def _check_object(manifest: Manifest, model: Any, parsed: bool) -> Iterator[Problem]:
     raw = manifest.raw
     yield from (Problem((key,), unknown_field(key, _TOP_LEVEL)) for key in raw if key not in _TOP_LEVEL)
-    if metadata:
-        limit = _MAX_CRON_NAME_LENGTH if manifest.kind == "CronWorkflow" else MAX_NAME_LENGTH
-        yield from check_metadata(metadata, dots=manifest.kind != FRAMEWORK.kind, max_length=limit)
     yield from check_embedded(model, raw.get("spec"), ("spec",))
     if parsed and manifest.kind == FRAMEWORK.kind:
         for index, role in enumerate(raw["spec"].get("taskRoles") or ()):

@@ -82,7 +82,7 @@ def test_good_files_pass_and_other_kinds_are_passed_over(lint):
         (WORKFLOW, "source:", "Source:", 13, "script.Source: unknown field; did you mean 'source'?"),
         (WORKFLOW, "parameters.who", "parameters.woh", 13, "unknown variable {{workflow.parameters.woh}}"),
         (WORKFLOW, "entrypoint: main", "entrypoint: mian", 6, "there is no template named 'mian'"),
-        (WORKFLOW, "hello-", "hello-\n  labels: {a: b c}", 5, "metadata.labels.a: a label's value is"),
+        (FRAMEWORK, "my-job", "my-job\n  labels: {a: b c}", 5, "metadata.labels.a: a label's value is"),
         (WORKFLOW, "  entrypoint", '  "\\e[2J": 1\n  entrypoint', 6, "spec.\\x1b[2J: unknown field"),
     ],
     ids=lambda value: str(value)[:20],
@@ -107,6 +107,12 @@ def test_a_parameter_without_a_value_stops_only_a_run(lint):
     assert (
         str(finding) == "job.yaml:8: error: spec.arguments.parameters[0]: the parameter 'who' needs a value"
     )
+
+
+def test_a_workflow_without_a_name_stops_only_a_run(lint):
+    assert lint(WORKFLOW.replace("generateName: hello-", "namespace: a"))[0] == 0
+    (finding,) = check(load(["job.yaml"]), running=True)
+    assert str(finding) == "job.yaml:3: error: metadata: needs a name or a generateName"
 
 
 def test_the_output_of_kubectl_get(lint, control_plane, namespace):
