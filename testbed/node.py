@@ -12,8 +12,8 @@ from testbed import images
 from testbed.control_plane import ROOT, ControlPlane
 from testbed.node_isolation import BRIDGE, NODE_ADDRESS, POD_RANGE, furnish, run_isolated
 from testbed.programs import KUBERNETES, install
+from testbed.s3 import SEAWEEDFS
 
-SEAWEEDFS = "seaweedfs"
 _DEBIAN_PACKAGES = ("containerd", "runc", "containernetworking-plugins", "busybox-static")
 # Set for the processes inside the namespaces.
 INSIDE = "TESTBED_NODE"
@@ -57,7 +57,7 @@ class Node(ControlPlane):
         return name
 
     def load(self, name: str, image: images.Image) -> None:
-        command = [self._debian / "usr/bin/ctr", "-a", _SOCKET, "-n", "k8s.io", "images", "import", "-"]
+        command = [f"{self._debian}/usr/bin/ctr", "-a", _SOCKET, "-n", "k8s.io", "images", "import", "-"]
         subprocess.run(command, input=image.archive(name), stdout=subprocess.DEVNULL, check=True)
 
     def _start_apiserver(self) -> None:

@@ -39,23 +39,16 @@ class Bucket(Location):
 
     def fetch(self, name: str, target: Path) -> None:
         key = self._below(name)
-        try:
-            if key:
-                return self._download(key, target)
-        except FileNotFoundError:
-            pass
-        found = False
+        if key and self._download(key, target):
+            return
+        target.mkdir()
         with ThreadPoolExecutor(_CONCURRENT_FILES) as pool:
             for page in self._store.list(key or None, chunk_size=1000):
-                keys = {each["path"]: each["path"].removeprefix(key).lstrip("/") for each in page}
-                # Some tools mark a folder with an empty object of its own.
-                files = {key: inside(target, name) for key, name in keys.items() if name}
-                found = found or bool(keys)
-                target.mkdir(exist_ok=True)
-                list(pool.map(self._download_listed, files, files.values()))
-        if not found:
+                sizes = {each["path"]: each["size"] for each in page if each["path"] != key}
+                targets = [inside(target, each.removeprefix(key)) for each in sizes]
+                list(pool.map(self._download_listed, sizes, targets, sizes.values()))
+        if not any(target.iterdir()):
             raise NotFound(f"nothing is stored at {key!r}")
-        return None
 
     def store(self, name: str, file: BinaryIO) -> None:
         part = max(_PART_BYTES, file.seek(0, 2) // _MOST_PARTS + 1)
@@ -65,19 +58,24 @@ class Bucket(Location):
     def _below(self, name: str) -> str:
         return "/".join(part for part in f"{self._key}/{name}".split("/") if part not in ("", "."))
 
-    def _download(self, key: str, target: Path) -> None:
-        chunks = self._store.get(key).stream(min_chunk_size=1 << 20)
+    def _download(self, key: str, target: Path) -> bool:
+        """False if no file is stored there."""
+        try:
+            found = self._store.get(key)
+        except FileNotFoundError:
+            return False
+        # Some servers and tools show a folder as an empty object.
+        if not found.meta["size"] and any(self._store.list(key, chunk_size=1)):
+            return False
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("wb") as file:
-            file.writelines(chunks)
+            file.writelines(found.stream(min_chunk_size=1 << 20))
+        return True
 
-    def _download_listed(self, key: str, target: Path) -> None:
-        try:
-            self._download(key, target)
-        except FileNotFoundError:
-            # A folder's marker is listed without its final slash, so it can't be fetched by that name.
-            if not any(self._store.list(key, chunk_size=1)):
-                raise
+    def _download_listed(self, key: str, target: Path, size: int) -> None:
+        if not self._download(key, target):
+            if size:
+                raise Failure(f"{key!r} was deleted during the download")
             target.mkdir(parents=True, exist_ok=True)
 
     def _s3(self) -> S3Store:
@@ -107,7 +105,9 @@ class Bucket(Location):
     def _gcs(self) -> GCSStore:
         self.refuse_others(("key", "bucket", "serviceAccountKeySecret"))
         config = _given({"service_account_key": self.secret("serviceAccountKeySecret")})
-        return GCSStore(self.fields["bucket"], config=config, client_options=self._client)
+        # Only a key file that names an emulator's address leads to plain HTTP.
+        client = self._client | {"allow_http": True}
+        return GCSStore(self.fields["bucket"], config=config, client_options=client)
 
     def _azure(self) -> AzureStore:
         self.refuse_others(("blob", "container", "endpoint", "accountKeySecret", "useSDKCreds"))

@@ -52,7 +52,10 @@ def announce(orders: JSON, message: str) -> None:
     """Puts the cause of a failure in the log and in the container's termination message."""
     warn(message)
     try:
-        with open(orders.get("messagePath", "/dev/termination-log"), "wb") as file:
-            file.write(message.encode(errors="replace")[:_MESSAGE_LIMIT])
+        # Never created: a pod that runs as a plain process has no such file.
+        with open(orders.get("messagePath", "/dev/termination-log"), "r+b") as file:
+            file.truncate(file.write(message.encode(errors="replace")[:_MESSAGE_LIMIT]))
+    except FileNotFoundError:
+        pass
     except OSError as error:
         warn(f"can't write the termination message: {error}")

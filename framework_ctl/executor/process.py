@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # How long a process left in the background, such as a `tee`, may go on writing after the command ends.
 _LINGER_SECONDS = 1.0
+_SENT_BY_KERNEL = 0x80
 
 _SIGNALS = {
     signal.SIGCHLD,
@@ -96,8 +97,9 @@ def run_command(
 ) -> int:
     """Returns the exit code as a shell gives it. An output stream with no listener is simply inherited."""
     taps = [_Tap(stream, listening) for stream, listening in listeners.items() if listening]
-    # Signals go to the command's whole process group, but a new group could not read from a terminal.
-    own_group = not os.isatty(0)
+    # The command shares a process group with us alone, so a signal can reach all that it starts.
+    if os.getpgrp() != os.getpid():
+        os.setpgid(0, 0)
     try:
         pid = os.posix_spawnp(
             command[0],
@@ -106,27 +108,29 @@ def run_command(
             file_actions=[(os.POSIX_SPAWN_DUP2, tap.inlet, tap.stream) for tap in taps],
             setsigmask=(),
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
-            setsid=own_group,
         )
     except (OSError, ValueError) as error:
         raise Failure(f"can't start {command[0]!r}: {getattr(error, 'strerror', error)}") from None
     for tap in taps:
         tap.start()
-    code = _supervise(pid, own_group)
+    code = _supervise(pid)
     for tap in taps:
         tap.finish()
     return code if code >= 0 else 128 - code
 
 
-def _supervise(pid: int, own_group: bool) -> int:
+def _supervise(pid: int) -> int:
     while True:
-        received = signal.sigwait(_SIGNALS)
-        if received != signal.SIGCHLD:
-            try:  # noqa: SIM105 (contextlib is slow to import)
-                os.kill(-pid if own_group else pid, received)
-            except (ProcessLookupError, PermissionError):
-                pass
-            continue
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            if ended[0] == pid:
-                return os.waitstatus_to_exitcode(ended[1])
+        received = signal.sigwaitinfo(_SIGNALS)
+        if received.si_signo == signal.SIGCHLD:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == pid:
+                    return os.waitstatus_to_exitcode(ended[1])
+        # What we or the terminal sent has already reached the whole group.
+        elif received.si_pid != os.getpid() and received.si_code != _SENT_BY_KERNEL:
+            os.kill(0, received.si_signo)
+            try:
+                if os.getpgid(pid) != os.getpid():
+                    os.kill(pid, received.si_signo)
+            except PermissionError:
+                pass  # It has become another user.

@@ -4,6 +4,7 @@ import os
 import re
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 from framework_ctl.executor.orders import Failure, warn
 
@@ -30,7 +31,10 @@ class Progress:
         """The last value. No report is under way once this returns."""
         self._stop.set()
         self._thread.join()
-        return self._read()
+        latest = self._read()
+        with suppress(OSError):
+            os.unlink(self.path)
+        return latest
 
     def _follow(self) -> None:
         sent, pause = None, _FIRST_SECONDS

@@ -1,4 +1,4 @@
-"""Assembles the executor's runtime from the running Python: `python -m framework_ctl.executor.runtime FOLDER`.
+"""Assembles the executor's runtime from this Python: `python -m framework_ctl.executor.runtime FOLDER`.
 
 The folder holds its own dynamic loader and libraries, so it runs beside any image, even an empty one.
 """
@@ -69,8 +69,8 @@ def assemble(folder: Path) -> None:
             binaries += source.parent.glob("*.so")
         else:
             shutil.copy(source, library / "site-packages")
-    for name, source in _shared_libraries(binaries).items():
-        shutil.copy(source, library / name)
+    for name, origin in _shared_libraries(binaries).items():
+        shutil.copy(origin, library / name)
     _copy_own_modules(folder / "framework_ctl")
     for path in [folder, *folder.rglob("*")]:
         path.chmod(0o755 if path.is_dir() or path.name in ("python", "ld.so") else 0o644)

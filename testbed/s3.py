@@ -1,0 +1,58 @@
+"""A real S3 server, SeaweedFS, with one bucket."""
+
+import json
+import secrets
+import subprocess
+
+from framework_ctl.api.resources import JSON
+from testbed.processes import Processes, free_ports
+from testbed.programs import install
+
+SEAWEEDFS = "seaweedfs"
+BUCKET = "artifacts"
+
+
+class S3Server:
+    """It ends with `processes`. `secret` is the content of the Secret that its locations name, `s3`."""
+
+    def __init__(self, processes: Processes, address: str = "127.0.0.1") -> None:
+        self.secret = {"access": secrets.token_hex(8), "secret": secrets.token_hex(16)}
+        weed = install(SEAWEEDFS) / "weed"
+        folder = processes.folder / "s3"
+        folder.mkdir()
+        keys = {"accessKey": self.secret["access"], "secretKey": self.secret["secret"]}
+        identity = {"name": "tests", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
+        (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        names = [
+            f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
+        ]
+        ports = dict(zip(names, free_ports(len(names)), strict=True))
+        settings = {
+            **ports,
+            "ip": address,
+            "dir": folder,
+            "master.peers": "none",
+            "master.telemetry": "false",
+            "master.volumeSizeLimitMB": 1024,
+            "volume.max": 32,
+            "volume.minFreeSpace": 0,
+            "filer.localSocket": folder / "filer.sock",
+            "s3": "true",
+            "s3.config": folder / "s3.json",
+            "s3.localSocket": folder / "s3.sock",
+            "s3.port.iceberg": 0,
+        }
+        flags = [f"-{name}={value}" for name, value in settings.items()]
+        server = processes.start("seaweedfs", [weed, "server", *flags])
+        server.wait_for_line("Start Seaweed S3 API Server")
+        master = f"-master={address}:{ports['master.port']}.{ports['master.port.grpc']}"
+        order = f"s3.bucket.create -name {BUCKET}\n".encode()
+        subprocess.run([weed, "shell", master], input=order, capture_output=True, check=True, timeout=120)
+        self.endpoint = f"{address}:{ports['s3.port']}"
+
+    def location(self, key: str) -> JSON:
+        access = {
+            "accessKeySecret": {"name": "s3", "key": "access"},
+            "secretKeySecret": {"name": "s3", "key": "secret"},
+        }
+        return {"s3": {"endpoint": self.endpoint, "insecure": True, "bucket": BUCKET, "key": key, **access}}
