@@ -57,6 +57,8 @@ class RetryPolicyStatus(Model):
     total_retried_count: int = 0
     accountable_retried_count: int = 0
     retry_delay_sec: int | None = None
+    # How many of the total followed a suspension.
+    resumed_count: Annotated[int, _OMIT_EMPTY] = 0
 
 
 class AttemptStatus(Model):
@@ -101,12 +103,24 @@ class TaskRoleStatus(Model):
     name: str
     instance_uid: str = Field(alias="instanceUID")
     pod_graceful_deletion_timeout_sec: int | None = None
+    # When its `dependsOn` first held.
+    release_time: OptionalText = ""
     task_statuses: list[TaskStatus]
+
+
+class CompanionStatus(Model):
+    """A Service or PodGroup that was made for the attempt."""
+
+    kind: str
+    name: str
+    uid: str
+    min_member: Annotated[int, _OMIT_EMPTY] = 0
 
 
 class FrameworkAttemptStatus(AttemptStatus):
     config_map_name: str
     config_map_uid: str | None = Field(None, alias="configMapUID")
+    companions: Annotated[list[CompanionStatus], _OMIT_EMPTY] = Field(default_factory=list)
     task_role_statuses: list[TaskRoleStatus]
 
     @model_validator(mode="before")
@@ -121,5 +135,15 @@ class FrameworkAttemptStatus(AttemptStatus):
         return data
 
 
+class Condition(Model):
+    type: str
+    status: Literal["True", "False", "Unknown"]
+    reason: str = ""
+    message: str = ""
+    last_transition_time: str
+
+
 class FrameworkStatus(LifecycleStatus):
     attempt_status: FrameworkAttemptStatus
+    observed_generation: Annotated[int, _OMIT_EMPTY] = 0
+    conditions: Annotated[list[Condition], _OMIT_EMPTY] = Field(default_factory=list)
