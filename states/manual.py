@@ -16,7 +16,7 @@ _INTRODUCTION = """\
 <!-- Generated from states/ by `make generate`. -->
 
 Every change of state is one of the edges below. One status write may cover several edges. A side effect runs
-only when a **stored** state permits it, so a controller that dies at any moment can go on from what is stored.
+only when a **stored** state permits it, so a controller that dies at any moment goes on from what is stored.
 An edge is taken by the controller, by one of its timers, or by a client that rewrites the status itself."""
 
 

@@ -41,7 +41,7 @@ WORKFLOW = Lifecycle(
     "A Workflow's state is its `status.phase`, which follows from the states of its nodes.",
     [
         State(P.NEW, "The phase is empty: the Workflow was just submitted, or retried."),
-        State(P.RUNNING, "Some node has not finished, or may still start.", (Action.SWEEP,)),
+        State(P.RUNNING, "Some node has not finished, or may still start.", (Action.MEMOIZE, Action.SWEEP)),
         State(P.SUCCEEDED, "The entrypoint and the exit handler succeeded. No pod runs.", _FINISHED),
         State(P.FAILED, "A step failed, or the Workflow was stopped or ran out of time. No pod runs.",
               _FINISHED),

@@ -16,7 +16,7 @@ from framework_ctl.local.garbage import collect_garbage
 from framework_ctl.local.store import Store
 from framework_ctl.local.virtual_time import VirtualTimeLoop
 from testbed.kubelet import Kubelet
-from testbed.stand_in_executor import report
+from testbed.stand_in_executor import report, task_result, write_result
 
 NAMESPACE = "default"
 Intercept = Callable[[str, Resource, Callable[[], Awaitable[Any]]], Awaitable[Any]]
@@ -80,6 +80,17 @@ class World:
 
     def pod(self, name: str) -> JSON | None:
         return self.store.peek(POD, NAMESPACE, name)
+
+    async def report(
+        self, pod: str, *, complete: bool = True, marked: bool = True, progress: str = "", **outputs: str
+    ) -> None:
+        """Writes a step's task result. One that is not `marked` is in Argo's own format."""
+        result = task_result(self.pod(pod), complete=complete) | {"progress": progress}
+        result["outputs"] = {"result": outputs.pop("result")} if "result" in outputs else {}
+        result["outputs"]["parameters"] = [{"name": name, "value": value} for name, value in outputs.items()]
+        if not marked:
+            result["metadata"]["annotations"] = {}
+        await write_result(self.store, result)
 
     async def delete(self, resource: Resource, name: str, **options: Any) -> None:
         uid = (await self.store.get(resource, NAMESPACE, name))["metadata"]["uid"]

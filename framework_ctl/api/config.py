@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from framework_ctl.api.base import Spec
 from framework_ctl.api.executor import ExecutorSettings
 from framework_ctl.api.framework_status import Attribute
+from framework_ctl.api.resources import Propagation
 from framework_ctl.api.workflow_spec import Metadata, WorkflowSpec
 
 _QUIET = re2.Options()
@@ -98,7 +99,7 @@ class Config(Spec):
     task_result_timeout_sec: int = Field(
         300, ge=1, description="How long a step's outputs may take to arrive after its pod has succeeded."
     )
-    ttl_propagation_policy: Literal["Background", "Foreground", "Orphan"] = Field(
+    ttl_propagation_policy: Propagation = Field(
         "Background", description="How a Workflow is deleted when its TTL has passed."
     )
     executor: ExecutorSettings = Field(default_factory=ExecutorSettings, description="What steps' pods get.")

@@ -7,3 +7,8 @@ MAX_NESTING = 100
 # What one file may hold once its aliases are expanded.
 MAX_VALUES = 2_000_000
 MAX_EXPANDED_CHARACTERS = 64 * 2**20
+
+# One Workflow.
+MAX_TEMPLATE_DEPTH = 100
+MAX_LOOP_ITEMS = 20_000
+MAX_NODES = 50_000

@@ -1,8 +1,9 @@
 """The kinds of object that the controller reads and writes."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 JSON = dict[str, Any]
+Propagation = Literal["Background", "Foreground", "Orphan"]
 
 
 class Resource(NamedTuple):

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from framework_ctl.api.config import Config
+from framework_ctl.api.documents import Unreadable, read_documents
 from framework_ctl.api.errors import InvalidObject
 from framework_ctl.api.parsing import parse
-from framework_ctl.cli.documents import Unreadable, read_documents
 from framework_ctl.cli.errors import BadFiles, BadInput, Finding
 from framework_ctl.cli.manifests import Manifest
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from framework_ctl.api import limits
+from framework_ctl.api.documents import Document, Lines, Unreadable, read_documents
 from framework_ctl.api.errors import Path, Problem
 from framework_ctl.api.parsing import describe
 from framework_ctl.api.resources import JSON
-from framework_ctl.cli.documents import Document, Lines, Unreadable, read_documents
 from framework_ctl.cli.errors import BadFiles, Finding
 
 _SUFFIXES = (".yaml", ".yml", ".json")

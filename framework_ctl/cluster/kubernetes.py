@@ -9,9 +9,9 @@ from urllib.parse import quote, urlencode
 from aiohttp import ClientTimeout
 
 from framework_ctl.api.errors import ApiError
-from framework_ctl.api.resources import JSON, LEASE, POD, Resource
+from framework_ctl.api.resources import JSON, LEASE, POD, Propagation, Resource
 from framework_ctl.cluster.credentials import Credentials, find_credentials
-from framework_ctl.cluster.protocol import Event, Page, Propagation
+from framework_ctl.cluster.protocol import Event, Page
 from framework_ctl.cluster.transport import CONNECT_SECONDS, Body, Fence, Transport, status_error
 
 PAGE_SIZE = 500

@@ -3,9 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from typing import Literal, NamedTuple, Protocol
 
-from framework_ctl.api.resources import JSON, Resource
-
-Propagation = Literal["Background", "Foreground", "Orphan"]
+from framework_ctl.api.resources import JSON, Propagation, Resource
 
 
 class Page(NamedTuple):

@@ -101,8 +101,11 @@ class Children:
         if entry := self.seen.get(resource, {}).get(name):
             entry.asked = False
 
-    def accepted(self, resource: Resource, name: str) -> None:
-        self._entry(resource, name).refusal = None
+    def accepted(self, resource: Resource, name: str, *, changed: bool) -> None:
+        """A request succeeded. That a name can be read does not show that it can be written."""
+        entry = self.seen.get(resource, {}).get(name)
+        if entry and entry.refusal and (changed or entry.refusal.subject is None):
+            entry.refusal = None
 
     def refused(self, resource: Resource, name: str, subject: Hashable, error: ApiError, now: float) -> None:
         entry = self._entry(resource, name)

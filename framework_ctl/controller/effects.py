@@ -63,8 +63,7 @@ class EffectRunner:
                 await self._failed(effect, error)
             else:
                 self._holds.succeeded(effect)
-                if isinstance(effect, Change):
-                    self._children.accepted(effect.resource, effect.name)
+                self._children.accepted(effect.resource, effect.name, changed=isinstance(effect, Change))
 
     async def _send(self, effect: Effect) -> None:
         if isinstance(effect, Lookup):

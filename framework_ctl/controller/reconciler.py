@@ -154,7 +154,12 @@ class Reconciler(Generic[Job]):
 
     async def _store(self, key: Key, record: Record[Job], raw: JSON, plan: Plan[Job]) -> bool:
         """Returns whether the plan is now the newest version of the job."""
-        reply = await self._update(key, record, self._kind.encode(plan.job, raw))
+        try:
+            body = self._kind.encode(plan.job, raw)
+        except InvalidObject as error:
+            await self._reject(key, record, raw, error)
+            return False
+        reply = await self._update(key, record, body)
         if reply is None:
             return False
         self._reporter.planned(self._kind.resource, reply, plan)

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from framework_ctl.api.errors import ApiError
-from framework_ctl.api.resources import JSON, LEASE, POD, Resource
+from framework_ctl.api.resources import JSON, LEASE, POD, Propagation, Resource
 from framework_ctl.api.times import seconds, stamp
-from framework_ctl.cluster.protocol import Propagation
 from framework_ctl.local.admission import admit
 from framework_ctl.local.errors import bad_request, conflict, invalid
 

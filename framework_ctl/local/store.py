@@ -14,8 +14,8 @@ import orjson
 
 from framework_ctl.api.errors import ApiError
 from framework_ctl.api.labels import parse_selector
-from framework_ctl.api.resources import JSON, POD, Resource
-from framework_ctl.cluster.protocol import Event, Page, Propagation
+from framework_ctl.api.resources import JSON, POD, Propagation, Resource
+from framework_ctl.cluster.protocol import Event, Page
 from framework_ctl.local import edits
 from framework_ctl.local.disk import Disk
 from framework_ctl.local.errors import already_exists, bad_request, conflict, invalid, not_found

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
-from framework_ctl.api.resources import JSON, Resource
+from framework_ctl.api.resources import JSON, Propagation, Resource
 from states.lifecycle import Action
 
 
@@ -38,7 +37,7 @@ class Create(Change):
 class Delete(Change):
     uid: str
     resource_version: str | None = None
-    propagation: Literal["Background", "Foreground", "Orphan"] = "Background"
+    propagation: Propagation = "Background"
     grace_seconds: int | None = None
 
 

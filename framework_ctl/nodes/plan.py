@@ -78,12 +78,12 @@ class Kind(Protocol[Job]):
         """Raises InvalidObject."""
 
     def reject(self, raw: JSON, error: InvalidObject, now: float) -> JSON | None:
-        """What to store, if anything, so that an object that can't be parsed shows why."""
+        """What to store, if anything, so that an object that can't be parsed or encoded shows why."""
 
     def sync(self, job: Job, seen: Seen, now: float) -> Plan[Job]: ...
 
     def encode(self, job: Job, raw: JSON) -> JSON:
-        """The body of the update that stores `job`, which was planned from `raw`."""
+        """The body of the update that stores `job`, which was planned from `raw`. Raises InvalidObject."""
 
     def stored(self, job: Job, raw: JSON) -> Job:
         """`job` at its new version, once that update has returned `raw`. It saves parsing the reply."""

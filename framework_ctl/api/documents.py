@@ -13,7 +13,7 @@ import yaml
 from framework_ctl.api import limits
 from framework_ctl.api.errors import Path, Problem
 from framework_ctl.api.fields import scalar_text
-from framework_ctl.cli.scalars import resolve
+from framework_ctl.api.scalars import resolve
 
 # Where a value starts (for a mapping's value, where its key does), and the same for each of its members.
 Lines = tuple[int, "dict[str | int, Lines] | None"]

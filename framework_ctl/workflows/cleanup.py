@@ -1,0 +1,156 @@
+"""What becomes of pods and results once their outcome is stored, and of a Workflow once it is finished."""
+
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from contextlib import suppress
+
+from framework_ctl.api.labels import matches, object_selector
+from framework_ctl.api.resources import JSON, POD, TASK_RESULT, WORKFLOW, Propagation, Resource, owned_by
+from framework_ctl.api.times import seconds
+from framework_ctl.api.workflow import NodeStatus
+from framework_ctl.expressions.durations import parse_duration
+from framework_ctl.expressions.errors import ExpressionError
+from framework_ctl.nodes import pods
+from framework_ctl.nodes.effects import Delete, Effect, Patch
+from framework_ctl.nodes.plan import Plan
+from framework_ctl.nodes.sighting import Seen
+from framework_ctl.workflows import names
+from framework_ctl.workflows.graph import Cursor, is_finished
+from framework_ctl.workflows.job import WorkflowJob
+from states import workflow
+from states.lifecycle import Action
+from states.workflow import COMPLETED, Phase, PhaseTrigger
+
+# The subject of an effect that the Workflow's own state permits.
+WHOLE = None
+
+
+def _live(seen: Seen, resource: Resource) -> Iterator[JSON]:
+    return (each.obj for each in seen.get(resource, {}).values() if each.obj and not each.gone)
+
+
+def _label_path(label: str) -> str:
+    return "/metadata/labels/" + label.replace("/", "~1")
+
+
+def _release(pod: JSON, action: Action, subject: Hashable, *, settled: bool) -> Patch | None:
+    """One patch labels the pod and drops our finalizer. None if that is done already."""
+    metadata = pod["metadata"]
+    finalizers = metadata.get("finalizers", [])
+    labels = [names.COMPLETED_LABEL, *[names.SETTLED_LABEL] * settled]
+    operations: list[JSON] = [
+        {"op": "add", "path": _label_path(label), "value": "true"}
+        for label in labels
+        if metadata["labels"].get(label) != "true"
+    ]
+    if names.FINALIZER in finalizers:
+        place = f"/metadata/finalizers/{finalizers.index(names.FINALIZER)}"
+        operations += [
+            {"op": "test", "path": place, "value": names.FINALIZER},
+            {"op": "remove", "path": place},
+        ]
+    elif "deletionTimestamp" in metadata or not operations:
+        return None
+    return Patch(POD, metadata["name"], action, subject, True, uid=metadata["uid"], body=operations)
+
+
+def release_abandoned(seen: Seen) -> list[Effect]:
+    """Lets the garbage collector have the pods of a Workflow that is gone."""
+    held = (pod for pod in _live(seen, POD) if names.FINALIZER in pod["metadata"].get("finalizers", ()))
+    return [patch for pod in held if (patch := _release(pod, Action.RELEASE, WHOLE, settled=True))]
+
+
+def clean_up(plan: Plan[WorkflowJob], seen: Seen, claimed: Collection[str]) -> None:
+    """`plan.job` is the Workflow as planned. `claimed` names the pods that unfinished steps follow."""
+    job = plan.job
+    nodes = job.status.nodes
+    for pod in _live(seen, POD):
+        if pod["metadata"]["name"] not in claimed and (effect := _tidy_pod(plan, nodes, pod)):
+            plan.effects.append(effect)
+    for result in _live(seen, TASK_RESULT):
+        metadata = result["metadata"]
+        node = nodes.get(metadata["name"])
+        foreign = any(owner["uid"] != job.meta.uid for owner in metadata.get("ownerReferences", ()))
+        if not foreign and "deletionTimestamp" not in metadata and (node is None or is_finished(node)):
+            action, subject = _permit(job, node)
+            # By its version too: a retried step's pod writes to the same object.
+            uid, version = metadata["uid"], metadata["resourceVersion"]
+            plan.effects.append(
+                Delete(
+                    TASK_RESULT, metadata["name"], action, subject, True, uid=uid, resource_version=version
+                )
+            )
+
+
+def _permit(job: WorkflowJob, node: NodeStatus | None) -> tuple[Action, Hashable]:
+    if job.state in COMPLETED:
+        return Action.RELEASE, WHOLE
+    return (Action.RELEASE, node.id) if node and is_finished(node) else (Action.SWEEP, WHOLE)
+
+
+def _tidy_pod(plan: Plan[WorkflowJob], nodes: Mapping[str, NodeStatus], pod: JSON) -> Effect | None:
+    job, metadata = plan.job, pod["metadata"]
+    marked = "deletionTimestamp" in metadata
+    if not owned_by(pod, job.meta.uid):
+        # It is from an earlier Workflow of the same name.
+        orphaned = not metadata.get("ownerReferences") and names.FINALIZER in metadata.get("finalizers", ())
+        return _release(pod, Action.SWEEP, WHOLE, settled=True) if marked or orphaned else None
+    action, subject = _permit(job, nodes.get(metadata["annotations"].get(names.NODE_ID)))
+    if marked:
+        return _release(pod, action, subject, settled=True)
+    due = plan.now if action == Action.SWEEP or not pods.has_ended(pod) else _collection_time(job, pod)
+    if due is not None and due != _UNDECIDED and plan.due(due):
+        return Delete(POD, metadata["name"], action, subject, action != Action.SWEEP, uid=metadata["uid"])
+    return _release(pod, action, subject, settled=due is None)
+
+
+_UNDECIDED = float("inf")
+
+
+def _collection_time(job: WorkflowJob, pod: JSON) -> float | None:
+    """When podGC takes a pod that has ended; None if it never does."""
+    collector = job.spec.pod_gc
+    if collector is None or not matches(
+        object_selector(collector.label_selector or {}), pod["metadata"]["labels"]
+    ):
+        return None
+    delay = 0.0
+    with suppress(ExpressionError):
+        delay = parse_duration(collector.delete_delay_duration or "0")
+    if collector.strategy in ("OnWorkflowCompletion", "OnWorkflowSuccess"):
+        if job.status.finished_at is None or job.state not in COMPLETED:
+            return _UNDECIDED
+        wanted = collector.strategy == "OnWorkflowCompletion" or job.state == Phase.SUCCEEDED
+        return seconds(job.status.finished_at) + delay if wanted else None
+    if collector.strategy == "OnPodCompletion" or (
+        collector.strategy == "OnPodSuccess" and pods.phase(pod) == "Succeeded"
+    ):
+        ends = [pods.termination(each).get("finishedAt") or "" for each in pods.containers(pod)]
+        return seconds(max([pod["metadata"]["creationTimestamp"], *ends])) + delay if delay else 0
+    return None
+
+
+def expire(plan: Plan[WorkflowJob], propagation: Propagation) -> None:
+    """Deletes a Workflow whose stored end is older than its TTL."""
+    job = plan.job
+    meta, ttl = job.meta, job.spec.ttl_strategy
+    if ttl is None or not job.status.finished_at:
+        return
+    if meta.deletion_timestamp or meta.labels.get(names.ARCHIVING_LABEL) == "Pending":
+        return
+    specific = ttl.seconds_after_success if job.state == Phase.SUCCEEDED else ttl.seconds_after_failure
+    lifetime = ttl.seconds_after_completion if specific is None else specific
+    if lifetime is not None and plan.due(seconds(job.status.finished_at) + lifetime):
+        plan.moves.append(workflow.WORKFLOW.fire(Cursor(job.state), PhaseTrigger.TTL, meta.name))
+        # The version that was judged expired: a retry in between makes the request fail.
+        version = meta.resource_version
+        plan.effects.append(
+            Delete(
+                WORKFLOW,
+                meta.name,
+                Action.EXPIRE,
+                WHOLE,
+                uid=meta.uid,
+                resource_version=version,
+                propagation=propagation,
+            )
+        )

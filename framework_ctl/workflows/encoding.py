@@ -1,0 +1,54 @@
+"""Writes a Workflow's status in the forms that clients read, within the size that a server stores."""
+
+import base64
+import gzip
+
+import orjson
+
+from framework_ctl.api.errors import InvalidObject, Problem
+from framework_ctl.api.resources import JSON
+from framework_ctl.workflows.job import WorkflowJob
+from framework_ctl.workflows.record import TOO_LARGE, condition
+
+# Argo's clients expect `compressedNodes` from this size.
+COMPRESS_FROM = 2**20
+# etcd stores 1.5 MiB. The rest is room for the server's own fields and for a client's edits.
+MAX_BYTES = 1_450_000
+_FINISHED = ("Succeeded", "Failed", "Error", "Skipped", "Omitted")
+
+
+class StatusTooLarge(InvalidObject):
+    def __init__(self) -> None:
+        message = f"it outgrew {MAX_BYTES} bytes even when compressed; use fewer nodes or smaller outputs"
+        super().__init__([Problem(("status",), message)])
+
+
+def encode(job: WorkflowJob, raw: JSON) -> JSON:
+    metadata = {key: value for key, value in raw["metadata"].items() if key != "managedFields"}
+    metadata |= {"labels": job.meta.labels, "annotations": job.meta.annotations}
+    status = job.status.model_dump(mode="json", exclude_defaults=True)
+    body = raw | {"metadata": metadata, "status": status}
+    if len(orjson.dumps(body)) < COMPRESS_FROM:
+        return body
+    nodes = status.pop("nodes", {})
+    ending = condition(job.status, TOO_LARGE) is not None
+    if ending:
+        status.pop("outputs", None)
+    room = MAX_BYTES - len(orjson.dumps(body))
+    # What people read goes before what later steps read, which goes only once the Workflow is lost anyway.
+    for dropped in [(), ("inputs", "message"), *[("inputs", "message", "outputs")] * ending]:
+        kept = {key: _without(node, dropped, ending) for key, node in nodes.items()} if dropped else nodes
+        packed = base64.b64encode(gzip.compress(orjson.dumps(kept), 4, mtime=0))
+        if len(packed) <= room:
+            status["compressedNodes"] = packed.decode()
+            return body
+    if not ending:
+        raise StatusTooLarge
+    # With no node to account for them, the pods are swept.
+    return body
+
+
+def _without(node: JSON, fields: tuple[str, ...], always: bool) -> JSON:
+    if not always and node["phase"] not in _FINISHED:
+        return node
+    return {key: value for key, value in node.items() if key not in fields}

@@ -1,0 +1,176 @@
+"""A Workflow's nodes during one sync. A node is copied on its first change."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from framework_ctl.api.workflow import NodeStatus, NodeType
+from framework_ctl.nodes.plan import Plan
+from framework_ctl.workflows import names
+from states.workflow import COMPLETED, ENDS, GROUP, Phase, PhaseTrigger
+
+UNFINISHED = (Phase.PENDING, Phase.RUNNING)
+UNSUCCESSFUL = (Phase.FAILED, Phase.ERROR)
+# The nodes that a template's `parallelism` counts.
+_COUNTED = (NodeType.POD, NodeType.STEPS, NodeType.DAG)
+
+
+@dataclass(slots=True)
+class Cursor:
+    """Lets a machine move a state that is stored in another form."""
+
+    state: Any
+
+
+def is_finished(node: NodeStatus) -> bool:
+    return node.phase not in UNFINISHED
+
+
+def is_fulfilled(node: NodeStatus | None) -> bool:
+    """Whether what comes after the node may start."""
+    return node is not None and (node.phase not in UNFINISHED or bool(node.daemoned))
+
+
+class Graph:
+    def __init__(self, workflow: str, nodes: dict[str, NodeStatus], plan: Plan[Any]) -> None:
+        self._workflow = workflow
+        self._plan = plan
+        self.nodes = dict(nodes)
+        self._ids = {node.name: node_id for node_id, node in nodes.items()}
+        self.edited: set[str] = set()
+        self.unfinished = {node_id: None for node_id, node in nodes.items() if node.phase in UNFINISHED}
+        self.active_pods = 0
+        # By the ID of the steps or DAG node that contains them.
+        self.active: Counter[str] = Counter()
+        self.unsuccessful: Counter[str] = Counter()
+        # Counts the nodes that finish, each of which may let another start.
+        self.endings = 0
+        for node in nodes.values():
+            if node.phase != Phase.SUCCEEDED:
+                self._count(node, 1)
+
+    def _count(self, node: NodeStatus, sign: int) -> None:
+        if node.phase in UNFINISHED:
+            self.active_pods += sign * (node.type == NodeType.POD)
+            self.active[node.boundary_id] += sign * (node.type in _COUNTED)
+        elif node.phase in UNSUCCESSFUL and node.type != NodeType.STEP_GROUP:
+            flag = node.node_flag
+            self.unsuccessful[node.boundary_id] += sign * (not (flag and (flag.retried or flag.hooked)))
+
+    def __getitem__(self, node_id: str) -> NodeStatus:
+        return self.nodes[node_id]
+
+    def find(self, name: str) -> NodeStatus | None:
+        node_id = self._ids.get(name)
+        return None if node_id is None else self.nodes[node_id]
+
+    def id_for(self, name: str) -> str:
+        """Argo's ID for the name, unless another name with the same hash already has it."""
+        candidates = (names.node_id(self._workflow, name, collisions) for collisions in count())
+        return self._ids.get(name) or next(each for each in candidates if each not in self.nodes)
+
+    def edit(self, node_id: str) -> NodeStatus:
+        if node_id not in self.edited:
+            self.edited.add(node_id)
+            node = self.nodes[node_id] = self.nodes[node_id].model_copy()
+            node.children = node.children and list(node.children)
+        return self.nodes[node_id]
+
+    def update(self, node_id: str, **fields: Any) -> NodeStatus:
+        """Sets fields other than the phase, and leaves the node alone if they already hold."""
+        for field, value in fields.items():
+            if getattr(self.nodes[node_id], field) != value:
+                setattr(self.edit(node_id), field, value)
+        return self.nodes[node_id]
+
+    def add(
+        self, name: str, kind: NodeType, boundary: str, parents: Iterable[str], **fields: Any
+    ) -> NodeStatus:
+        """A new Pending node."""
+        node_id = self.id_for(name)
+        inner = name.removeprefix(self.nodes[boundary].name) if boundary else name
+        if boundary and kind != NodeType.STEP_GROUP:
+            inner = inner.partition(".")[2] or inner
+        node = NodeStatus(
+            id=node_id,
+            name=name,
+            display_name=inner,
+            type=kind,
+            phase=Phase.PENDING,
+            boundary_id=boundary,
+            started_at=self._plan.stamp,
+            finished_at=None,
+            **fields,
+        )
+        self.nodes[node_id], self._ids[name], self.unfinished[node_id] = node, node_id, None
+        self.edited.add(node_id)
+        self._count(node, 1)
+        for parent_id in dict.fromkeys(parents):
+            parent = self.edit(parent_id)
+            parent.children = parent.children or []
+            parent.children.append(node_id)
+        return node
+
+    def project(self, node_id: str, phase: Phase) -> NodeStatus:
+        """Shows, as a phase, the state to which a machine has just moved the node."""
+        node = self.edit(node_id)
+        self._count(node, -1)
+        node.phase = phase
+        self._count(node, 1)
+        if phase in UNFINISHED:
+            node.started_at, node.finished_at = node.started_at or self._plan.stamp, None
+        else:
+            node.finished_at, node.daemoned = self._plan.stamp, None
+            del self.unfinished[node_id]
+            self.endings += 1
+        return node
+
+    def _fire(self, node_id: str, trigger: PhaseTrigger) -> NodeStatus:
+        cursor = Cursor(self.nodes[node_id].phase)
+        self._plan.moves.append(GROUP.fire(cursor, trigger, node_id))
+        return self.project(node_id, cursor.state)
+
+    def start(self, node_id: str) -> NodeStatus:
+        """Makes sure that a node with no pod is Running."""
+        node = self.nodes[node_id]
+        return self._fire(node_id, PhaseTrigger.START) if node.phase == Phase.PENDING else node
+
+    def end(self, node_id: str, phase: Phase, message: str = "") -> NodeStatus:
+        """Finishes a node that has no pod."""
+        if phase in COMPLETED and phase != Phase.ERROR:
+            self.start(node_id)
+        node = self._fire(node_id, ENDS[phase])
+        node.message = message
+        return node
+
+    def members(self, node: NodeStatus, prefix: str) -> Iterator[NodeStatus]:
+        """The children whose names go on from `prefix` with a parenthesis: a loop's items, or attempts."""
+        start = prefix + "("
+        for child in map(self.nodes.__getitem__, node.children or ()):
+            # Hooks hang under the same node, and their names begin the same way.
+            if child.name.startswith(start) and child.name.endswith(")"):
+                yield child
+
+    def last_attempt(self, node: NodeStatus) -> NodeStatus:
+        """The node itself, unless it retries."""
+        if node.type == NodeType.RETRY:
+            for child in map(self.nodes.__getitem__, reversed(node.children or ())):
+                if child.name.startswith(node.name + "("):
+                    return child
+        return node
+
+    def outbound(self, nodes: Iterable[NodeStatus]) -> list[str]:
+        """The nodes under which whatever follows `nodes` hangs."""
+        found: list[str] = []
+        for node in nodes:
+            if node.type == NodeType.RETRY and node.children:
+                found.append(node.children[-1])
+            elif node.type == NodeType.TASK_GROUP and node.children:
+                found += self.outbound(map(self.nodes.__getitem__, node.children))
+            elif node.outbound_nodes:
+                found += self.outbound(self.nodes[each] for each in node.outbound_nodes if each in self.nodes)
+            else:
+                found.append(node.id)
+        return found

@@ -1,0 +1,52 @@
+"""A Workflow as the controller holds it between syncs."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar, cast
+
+from framework_ctl.api.base import ObjectMeta
+from framework_ctl.api.workflow import WorkflowStatus
+from framework_ctl.api.workflow_spec import Arguments, Parameter, WorkflowSpec
+from framework_ctl.workflows import names
+from states.workflow import Phase
+
+Value = TypeVar("Value")
+
+
+class WorkflowJob(NamedTuple):
+    meta: ObjectMeta
+    # With the configured defaults filled in.
+    spec: WorkflowSpec
+    status: WorkflowStatus
+    # Saves work between syncs, and never changes their outcome.
+    computed: dict[Hashable, Any]
+    # Why the stored spec can't be read. `spec` then holds only its `shutdown`.
+    problem: str = ""
+
+    @property
+    def state(self) -> Phase:
+        return Phase.NEW if self.status.phase in ("", "Pending") else Phase(self.status.phase)
+
+    @property
+    def run_number(self) -> str:
+        # A resubmitted Workflow inherits annotations, so the number counts only under the same UID.
+        uid, _, number = self.meta.annotations.get(names.RUN, "").partition("/")
+        return number if uid == self.meta.uid and number.isdecimal() else "0"
+
+    @property
+    def arguments(self) -> Arguments:
+        """What the entrypoint and the exit handlers are given: the global parameters, as data."""
+
+        def passed_on() -> Arguments:
+            parameters = [
+                Parameter(name=each.name, value=f"{{{{workflow.parameters.{each.name}}}}}")
+                for each in self.spec.arguments.parameters
+                if each.value is not None
+            ]
+            return self.spec.arguments.model_copy(update={"parameters": parameters})
+
+        return self.once("arguments", passed_on)
+
+    def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        if key not in self.computed:
+            self.computed[key] = compute()
+        return cast(Value, self.computed[key])

@@ -1,0 +1,157 @@
+"""What steps and DAG tasks have in common: `when`, loops, hooks, and the variables they give."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+
+from framework_ctl.api.workflow import NodeStatus, NodeType
+from framework_ctl.api.workflow_spec import Parameter, WorkflowStep
+from framework_ctl.expressions import when
+from framework_ctl.expressions.scope import ABSENT, Scope
+from framework_ctl.expressions.tags import render
+from framework_ctl.workflows.calls import fail, pass_over
+from framework_ctl.workflows.errors import FAULTS
+from framework_ctl.workflows.graph import UNSUCCESSFUL, is_finished, is_fulfilled
+from framework_ctl.workflows.hooks import run_hooks
+from framework_ctl.workflows.loops import Item, aggregate, expand, is_loop
+from framework_ctl.workflows.run import Call, Frame
+from framework_ctl.workflows.scopes import Layer, Members, output_variables
+from framework_ctl.workflows.templates import resolve
+from states.workflow import COMPLETED, Phase
+
+Parents = Callable[[], Iterable[str]]
+
+
+class Tally:
+    """How some members stand after a pass over them."""
+
+    __slots__ = ("busy", "nodes", "unstarted")
+
+    def __init__(self) -> None:
+        self.nodes: list[NodeStatus] = []
+        self.busy = False
+        self.unstarted = False
+
+
+def continues_on(step: WorkflowStep, phase: Phase) -> bool:
+    told = step.continue_on
+    return phase not in UNSUCCESSFUL or bool(told and (told.failed if phase == Phase.FAILED else told.error))
+
+
+class Body:
+    """The steps or tasks of one running template."""
+
+    def __init__(self, frame: Frame, root: str, places: Mapping[str, tuple[WorkflowStep, str]]) -> None:
+        """`places` gives each member, and what comes between the frame's name and the member's own."""
+        self.frame = frame
+        self.run = frame.run
+        self.graph = frame.run.graph
+        self._root = root
+        self._places = places
+        self._members = Members(root, places, self._variables)
+        self.scope: Scope = Layer(self._members, frame.scope)
+
+    def name_of(self, step: WorkflowStep) -> str:
+        return f"{self.frame.call.name}{self._places[step.name][1]}.{step.name}"
+
+    def call(self, step: WorkflowStep, parents: Parents, item: Item | None = None) -> Call:
+        suffix = item.suffix if item else ""
+        return Call(
+            self.name_of(step) + suffix,
+            step,
+            Layer(item.variables, self.scope) if item else self.scope,
+            self.frame,
+            parents,
+            {f"{self._root}.name": step.name + suffix},
+            exit_handler=self.frame.call.exit_handler,
+            limit=self.frame.call.limit,
+        )
+
+    def items(self, step: WorkflowStep, parents: Parents) -> list[Item] | None:
+        """A loop's items. If there are none to run, the step gets a finished node of its own instead."""
+        call = self.call(step, parents)
+        node = self.graph.find(call.name)
+        if node is not None and node.type == NodeType.SKIPPED:
+            return None
+        try:
+            items = self.run.job.once(("items", call.name), lambda: expand(step, self.scope))
+        except FAULTS as error:
+            # A loop that `when` rules out needs no items.
+            with suppress(*FAULTS):
+                if node is None and not when.holds(step.when, self.scope)[0]:
+                    pass_over(self.run, call, Phase.SKIPPED, "Skipped, empty params")
+                    return None
+            fail(self.run, call, str(error))
+            return None
+        if not items and node is None:
+            pass_over(self.run, call, Phase.SKIPPED, "Skipped, empty params")
+            return None
+        return items
+
+    def advance(self, step: WorkflowStep, parents: Parents, tally: Tally, item: Item | None = None) -> None:
+        """Runs a step, or one item of it, and its hooks."""
+        hooked = step.hooks or step.on_exit
+        node = self.graph.find(self.name_of(step) + (item.suffix if item else ""))
+        if node is None or hooked or not is_finished(node):
+            call = self.call(step, parents, item)
+            node = (self._ruled_out(call) if node is None else None) or self.run.execute(call)
+            self._members.forget(step.name)
+            if node is not None and hooked:
+                own = {f"{self._root}.{step.name}.{key}": value for key, value in self._own(node).items()}
+                tally.busy |= not run_hooks(self.run, call, node, Layer(own, call.scope))
+        if node is None:
+            tally.unstarted = True
+        else:
+            tally.nodes.append(node)
+            tally.busy |= not is_fulfilled(node)
+
+    def _ruled_out(self, call: Call) -> NodeStatus | None:
+        if not call.step.when or self.run.paused:
+            return None
+        try:
+            holds, shown = when.holds(call.step.when, call.scope)
+        except FAULTS as error:
+            return fail(self.run, call, str(error))
+        return None if holds else pass_over(self.run, call, Phase.SKIPPED, f"when '{shown}' evaluated false")
+
+    def _own(self, node: NodeStatus) -> dict[str, object]:
+        last = self.graph.last_attempt(node)
+        facts = {
+            "id": last.id,
+            "status": str(node.phase),
+            "ip": last.pod_ip,
+            "hostNodeName": last.host_node_name,
+            "startedAt": last.started_at,
+            "finishedAt": last.finished_at,
+        }
+        outputs = output_variables(node.outputs or last.outputs) if is_finished(node) else {}
+        return {key: value for key, value in facts.items() if value} | outputs
+
+    def _variables(self, member: str) -> Mapping[str, object]:
+        if member not in self._places:
+            return {}
+        step, place = self._places[member]
+        name = self.name_of(step)
+        node = self.graph.find(name)
+        holder = node or self.graph.find(self.frame.call.name + place)
+        if is_loop(step) and holder is not None and (node is None or node.phase != Phase.OMITTED):
+            if holder.type in (NodeType.STEP_GROUP, NodeType.TASK_GROUP, NodeType.SKIPPED):
+                declared = [each.name for each in self._template_outputs(step)]
+                items = self.graph.members(holder, name)
+                return self._own(holder) | aggregate(name, items, declared) if is_finished(holder) else {}
+            return {}
+        if node is None or not is_fulfilled(node):
+            return {}
+        variables = self._own(node)
+        if node.phase not in COMPLETED and is_finished(node):
+            variables.setdefault("outputs.result", ABSENT)
+            for output in self._template_outputs(step):
+                default = output.value_from.default if output.value_from else None
+                value = ABSENT if default is None else render(default, self.run.globals, keep_unresolved=True)
+                variables.setdefault(f"outputs.parameters.{output.name}", value)
+        return variables
+
+    def _template_outputs(self, step: WorkflowStep) -> list[Parameter]:
+        try:
+            return resolve(self.run.job, step, self.frame.scope).outputs.parameters
+        except FAULTS:
+            return []

@@ -1,0 +1,139 @@
+"""Memoization: outputs kept in ConfigMaps, in Argo's format."""
+
+import re
+from collections.abc import Hashable
+from typing import Any
+
+import orjson
+
+from framework_ctl.api.resources import CONFIG_MAP, JSON
+from framework_ctl.api.times import seconds
+from framework_ctl.api.workflow import NodeStatus
+from framework_ctl.nodes.effects import Create, Lookup, Patch
+from framework_ctl.nodes.plan import Plan
+from framework_ctl.nodes.sighting import Seen, sighting
+from framework_ctl.workflows import names
+from framework_ctl.workflows.errors import NotYet, StepError
+from states.lifecycle import Action
+
+# A ConfigMap holds 1 MiB.
+CACHE_BYTES = 900_000
+# How long requests about a cache may fail before the node that needs it does.
+_GIVE_UP_AFTER = 120
+# A hit is recorded, for the sake of eviction, when the last one is this old.
+_TOUCH_AFTER = 600
+_KEY = re.compile(r"[a-zA-Z0-9][-a-zA-Z0-9]{0,252}")
+
+
+def _entry(text: str) -> JSON:
+    """Empty, if the text is no entry."""
+    try:
+        entry = orjson.loads(text)
+        seconds(entry["creationTimestamp"])
+        seconds(entry["lastHitTimestamp"])
+    except (ValueError, KeyError, TypeError):
+        return {}
+    return dict(entry)
+
+
+class MemoCaches:
+    """Gathers one sync's reads and writes into one request for each cache."""
+
+    def __init__(self, plan: Plan[Any], seen: Seen) -> None:
+        self._plan = plan
+        self._seen = seen
+        self._wanted: dict[str, None] = {}
+        self._writes: dict[str, dict[str, str]] = {}
+        self._writers: dict[str, set[Hashable]] = {}
+
+    def load(self, cache: str, key: str, max_age: float | None) -> JSON | None:
+        """The cached outputs; None for a miss. Raises NotYet."""
+        entry = self._read(cache, key)
+        now = self._plan.now
+        if not entry or (max_age is not None and now - seconds(entry["creationTimestamp"]) > max_age):
+            return None
+        refused = sighting(self._seen, CONFIG_MAP, cache).refusal
+        if now - seconds(entry["lastHitTimestamp"]) > _TOUCH_AFTER and not refused:
+            self._write(cache, key, entry | {"lastHitTimestamp": self._plan.stamp}, None)
+            raise NotYet
+        return entry.get("outputs") or {}
+
+    def save(self, node: NodeStatus, outputs: JSON | None) -> bool:
+        """Returns whether the cache holds the node's outputs, or need not. Raises StepError."""
+        memoized = node.memoization_status
+        if memoized is None or (node.node_flag and node.node_flag.retried):
+            return True
+        try:
+            entry = self._read(memoized.cache_name, memoized.key)
+        except NotYet:
+            return False
+        if entry and entry["creationTimestamp"] >= (node.started_at or ""):
+            return True
+        self._give_up_if_failing(memoized.cache_name)
+        now = self._plan.stamp
+        entry = {"nodeID": node.id, "outputs": outputs, "creationTimestamp": now, "lastHitTimestamp": now}
+        self._write(memoized.cache_name, memoized.key, entry, node.id)
+        return False
+
+    def _read(self, cache: str, key: str) -> JSON:
+        if not _KEY.fullmatch(key):
+            raise StepError(f"invalid cache key {key[:300]!r}: use letters, digits and '-'")
+        seen = sighting(self._seen, CONFIG_MAP, cache)
+        if not seen.asked:
+            self._give_up_if_failing(cache)
+            self._wanted[cache] = None
+            raise NotYet
+        if seen.live is None:
+            return {}
+        if seen.live["metadata"].get("labels", {}).get(names.CONFIG_MAP_TYPE_LABEL) != "Cache":
+            label = f"{names.CONFIG_MAP_TYPE_LABEL}=Cache"
+            raise StepError(f"ConfigMap {cache} lacks the label {label}, so it is not used as a cache")
+        return _entry(seen.live.get("data", {}).get(key, ""))
+
+    def _give_up_if_failing(self, cache: str) -> None:
+        refusal = sighting(self._seen, CONFIG_MAP, cache).refusal
+        if refusal and self._plan.due(refusal.since + _GIVE_UP_AFTER):
+            raise StepError(f"the memoization cache {cache} can't be used: {refusal.error}")
+
+    def _write(self, cache: str, key: str, entry: JSON, writer: Hashable) -> None:
+        text = orjson.dumps(entry)
+        if len(text) > CACHE_BYTES:
+            raise StepError(f"the outputs take {len(text)} bytes; a memoization cache holds {CACHE_BYTES}")
+        self._writes.setdefault(cache, {})[key] = text.decode()
+        self._writers.setdefault(cache, set()).add(writer)
+
+    def flush(self, namespace: str) -> None:
+        self._plan.effects += [Lookup(CONFIG_MAP, cache) for cache in self._wanted]
+        for cache, writes in self._writes.items():
+            self._plan.effects.append(self._request(namespace, cache, writes))
+
+    def _request(self, namespace: str, cache: str, writes: dict[str, str]) -> Create | Patch:
+        existing = sighting(self._seen, CONFIG_MAP, cache).live
+        data = _fit(existing.get("data", {}) if existing else {}, writes)
+        subject = frozenset(self._writers[cache])
+        if existing:
+            uid = existing["metadata"]["uid"]
+            return Patch(CONFIG_MAP, cache, Action.MEMOIZE, subject, uid=uid, body={"data": data})
+        metadata = {"name": cache, "namespace": namespace, "labels": {names.CONFIG_MAP_TYPE_LABEL: "Cache"}}
+        created = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+        return Create(CONFIG_MAP, cache, Action.MEMOIZE, subject, build=lambda: created)
+
+
+def _fit(stored: dict[str, str], writes: dict[str, str]) -> dict[str, str | None]:
+    """As many of the writes as fit, and a null for each least recently used entry in their way."""
+    changes: dict[str, str | None] = {}
+    room = CACHE_BYTES
+    for key, text in writes.items():
+        if changes and room < len(text.encode()):
+            break
+        changes[key] = text
+        room -= len(key) + len(text.encode())
+    sizes = {key: len(key) + len(text.encode()) for key, text in stored.items() if key not in changes}
+    room -= sum(sizes.values())
+    for key in (
+        sorted(sizes, key=lambda key: _entry(stored[key]).get("lastHitTimestamp", "")) if room < 0 else ()
+    ):
+        changes[key] = None
+        if (room := room + sizes[key]) >= 0:
+            break
+    return changes

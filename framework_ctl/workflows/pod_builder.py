@@ -1,0 +1,281 @@
+"""Builds a step's pod. One that needs nothing from the executor is plain."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from framework_ctl.api.documents import Unreadable, read_documents
+from framework_ctl.api.errors import InvalidObject, Problem
+from framework_ctl.api.parsing import dump
+from framework_ctl.api.resources import JSON, WORKFLOW, owner_reference
+from framework_ctl.api.workflow_spec import Template
+from framework_ctl.expressions.scanner import scan
+from framework_ctl.expressions.tags import render, render_document, render_tree
+from framework_ctl.workflows import names
+from framework_ctl.workflows.errors import FAULTS, StepError
+from framework_ctl.workflows.executor_pod import MAIN, Duties, OutputFile, attach_executor
+from framework_ctl.workflows.loops import whole_number
+from framework_ctl.workflows.merge import strategic_merge
+from framework_ctl.workflows.run import Frame
+from framework_ctl.workflows.scopes import Layer
+
+SCRIPT_PATH = "/argo/staging/script"
+_SCRIPT = "framework-ctl/script"
+_MAX_SCRIPT_BYTES = 240_000
+# The fields of a pod spec that a template sets, or else the workflow: each with its name there.
+_INHERITED = {
+    "nodeSelector": ("nodeSelector", "nodeSelector"),
+    "affinity": ("affinity", "affinity"),
+    "tolerations": ("tolerations", "tolerations"),
+    "schedulerName": ("schedulerName", "schedulerName"),
+    "priorityClassName": ("priorityClassName", "podPriorityClassName"),
+    "serviceAccountName": ("serviceAccountName", "serviceAccountName"),
+    "automountServiceAccountToken": ("automountServiceAccountToken", "automountServiceAccountToken"),
+    "securityContext": ("securityContext", "securityContext"),
+    "resources": ("podResources", "podResources"),
+    "resourceClaims": ("resourceClaims", "resourceClaims"),
+}
+_FROM_BOUNDARY = ("nodeSelector", "affinity", "tolerations")
+_FROM_WORKFLOW = ("imagePullSecrets", "hostNetwork", "dnsPolicy", "dnsConfig")
+_RESULT_READ = re.compile(
+    r"""(?:steps|tasks)(?:\??\.([\w-]+)|\[\\?['"]([\w-]+)\\?['"]\])\??\.outputs\W{1,3}result"""
+)
+
+
+def build_pod(frame: Frame) -> JSON:
+    """Raises InvalidObject."""
+    try:
+        return _PodBuilder(frame).build()
+    except FAULTS as error:
+        raise InvalidObject([Problem((), str(error))]) from error
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _strings(member)
+
+
+class _PodBuilder:
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+        self.job = job = frame.run.job
+        self.scope = frame.scope
+        self.workflow = job.once("written", lambda: dump(job.spec))
+        self.template = self._written(frame.template)
+
+    def _written(self, template: Template) -> JSON:
+        return self.job.once(("written", id(template)), lambda: dump(template))
+
+    def build(self) -> JSON:
+        frame, config = self.frame, self.frame.run.config
+        metadata = self._metadata()
+        spec = self._spec(metadata["annotations"])
+        for patch in (self.job.spec.pod_spec_patch, frame.template.pod_spec_patch):
+            spec = self._patched(spec, patch)
+        spec = self._with_volumes(spec)
+        if not any(container.get("name") == MAIN for container in spec["containers"]):
+            raise StepError("podSpecPatch removed the container main")
+        duties = self._duties(metadata, spec)
+        kinds = ["result"] * duties.reports + ["daemon"] * bool(frame.template.daemon)
+        metadata["annotations"][names.TRAITS] = " ".join(kinds)
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+        return attach_executor(pod, duties, config.executor)
+
+    def _instance(self) -> dict[str, str]:
+        instance = self.frame.run.config.instance_id
+        return {names.INSTANCE_LABEL: instance} if instance else {}
+
+    def _metadata(self) -> JSON:
+        frame, meta = self.frame, self.job.meta
+        given = [
+            render_tree(each or {}, self.scope)
+            for each in (self.workflow.get("podMetadata"), self.template.get("metadata"))
+        ]
+        labels, annotations = (
+            {key: value for each in given for key, value in each.get(section, {}).items()}
+            for section in ("labels", "annotations")
+        )
+        labels |= {names.WORKFLOW_LABEL: meta.name, names.COMPLETED_LABEL: "false"} | self._instance()
+        if frame.call.exit_handler:
+            labels[names.ON_EXIT_LABEL] = "true"
+        annotations |= {
+            names.NODE_ID: frame.node_id,
+            names.NODE_NAME: frame.call.name[-10_000:],
+            names.RUN: frame.run.run_number,
+        }
+        annotations.setdefault("kubectl.kubernetes.io/default-container", MAIN)
+        return {
+            "name": frame.identity["pod.name"],
+            "namespace": meta.namespace,
+            "labels": labels,
+            "annotations": annotations,
+            "ownerReferences": [owner_reference(WORKFLOW, meta.name, meta.uid)],
+            "finalizers": [names.FINALIZER],
+        }
+
+    def _spec(self, annotations: JSON) -> JSON:
+        template, workflow = self.template, self.workflow
+        main = self._container(template.get("container") or template["script"]) | {"name": MAIN}
+        spec: JSON = {"restartPolicy": "Never", "containers": [main]}
+        helpers = [self._container(each) for each in template.get("initContainers", ())]
+        # Native sidecars end with `main`, so nobody has to signal them.
+        helpers += [
+            self._container(each) | {"restartPolicy": "Always"} for each in template.get("sidecars", ())
+        ]
+        for helper in helpers:
+            if helper.pop("mirrorVolumeMounts", False):
+                helper["volumeMounts"] = [*helper.get("volumeMounts", ()), *main.get("volumeMounts", ())]
+        if helpers:
+            spec["initContainers"] = helpers
+        if source := main.pop("source", ""):
+            _stage_script(spec, main, annotations, source)
+        boundary = self.frame.call.boundary
+        for field, (in_template, in_workflow) in _INHERITED.items():
+            choices = [(template.get(in_template), self.scope), (workflow.get(in_workflow), self.scope)]
+            if boundary and field in _FROM_BOUNDARY:
+                choices.insert(1, (self._written(boundary.template).get(field), boundary.scope))
+            for value, scope in choices:
+                if value or value is False:
+                    spec[field] = render_tree(value, scope)
+                    break
+        spec |= render_tree(
+            {field: workflow[field] for field in _FROM_WORKFLOW if field in workflow}, self.scope
+        )
+        if aliases := [*workflow.get("hostAliases", ()), *template.get("hostAliases", ())]:
+            spec["hostAliases"] = render_tree(aliases, self.scope)
+        if (deadline := self.frame.template.active_deadline_seconds) is not None:
+            spec["activeDeadlineSeconds"] = whole_number(deadline, self.scope, "activeDeadlineSeconds")
+        return _avoiding(spec, self.frame.call.avoid_hosts)
+
+    def _container(self, written: JSON) -> JSON:
+        expanded = ("command", "args", "env")
+        container = render_tree(
+            {key: value for key, value in written.items() if key not in expanded}, self.scope
+        )
+        for field in ("command", "args"):
+            if written.get(field) is not None:
+                container[field] = [self._for_kubelet(word) for word in written[field]]
+        if written.get("env"):
+            container["env"] = [
+                render_tree({key: value for key, value in variable.items() if key != "value"}, self.scope)
+                | ({"value": self._for_kubelet(variable["value"])} if "value" in variable else {})
+                for variable in written["env"]
+            ]
+        return container
+
+    def _for_kubelet(self, text: Any) -> Any:
+        """Renders text in which the kubelet expands `$(VAR)` and `$$`, which must not alter run-time data."""
+        if not isinstance(text, str) or "{{" not in text:
+            return text
+        return "".join(
+            part if isinstance(part, str) else self._escaped(render(part.raw, self.scope))
+            for part in scan(text)
+        )
+
+    def _escaped(self, value: str) -> str:
+        if "$(" not in value and "$$" not in value and not value.endswith("$"):
+            return value
+        authored = self.job.once("authored", lambda: frozenset(_strings(self.workflow)))
+        return value if value in authored and "$$" not in value else value.replace("$", "$$")
+
+    def _patched(self, spec: JSON, patch: str) -> JSON:
+        try:
+            for document in read_documents(render_document(patch, self.scope).encode()) if patch else ():
+                if not isinstance(document.value, dict):
+                    raise ValueError("it is not a mapping")
+                spec = strategic_merge(spec, document.value)
+        except (Unreadable, ValueError) as error:
+            raise StepError(f"invalid podSpecPatch: {error}") from error
+        return spec
+
+    def _with_volumes(self, spec: JSON) -> JSON:
+        """Adds those of the template's and the workflow's volumes that a container mounts."""
+        containers = [*spec.get("initContainers", ()), *spec["containers"]]
+        used = [
+            each["name"]
+            for container in containers
+            for field in ("volumeMounts", "volumeDevices")
+            for each in container.get(field) or ()
+        ]
+        volumes = list(spec.get("volumes", ()))
+        if not (
+            missing := dict.fromkeys(name for name in used if all(name != each["name"] for each in volumes))
+        ):
+            return spec
+        # The workflow's volumes may name the outputs of earlier steps.
+        scope = Layer(self.scope, self.frame.call.scope)
+        offered = [*self.workflow.get("volumes", ()), *self.template.get("volumes", ())]
+        by_name = {render(volume["name"], scope, keep_unresolved=True): volume for volume in offered}
+        for name in missing:
+            if name not in by_name:
+                raise StepError(f"volume '{name}' not found in workflow spec")
+            volumes.append(render_tree(by_name[name], scope))
+        return spec | {"volumes": volumes}
+
+    def _duties(self, metadata: JSON, spec: JSON) -> Duties:
+        frame, meta = self.frame, self.job.meta
+        declared = [
+            each
+            for each in (frame.node.outputs or {}).get("parameters", ())
+            if "path" in each.get("valueFrom", ())
+        ]
+        return Duties(
+            workflow=meta.name,
+            workflow_uid=meta.uid,
+            node_id=frame.node_id,
+            labels=self._instance(),
+            annotations={names.RUN: frame.run.run_number},
+            capture_result=bool(frame.template.memoize) or self._is_result_read(),
+            parameters=[
+                OutputFile(each["name"], each["valueFrom"]["path"], each["valueFrom"].get("default"))
+                for each in declared
+            ],
+            progress=names.PROGRESS in metadata["annotations"]
+            or b"ARGO_PROGRESS_FILE" in orjson.dumps([spec, metadata]),
+        )
+
+    def _is_result_read(self) -> bool:
+        call = self.frame.call
+        if call.boundary is None:
+            return False
+        caller = self._written(call.boundary.template)
+        read = self.job.once(
+            ("results", id(caller)),
+            lambda: {
+                name
+                for text in _strings(caller)
+                for found in _RESULT_READ.findall(text)
+                for name in found
+                if name
+            },
+        )
+        return call.step.name in read
+
+
+def _stage_script(spec: JSON, main: JSON, annotations: JSON, source: str) -> None:
+    """The source travels in an annotation, which a volume shows as a file."""
+    if (size := len(source.encode())) > _MAX_SCRIPT_BYTES:
+        raise StepError(f"the script is {size} bytes; the limit is {_MAX_SCRIPT_BYTES}")
+    annotations[_SCRIPT] = source
+    item = {"path": "script", "mode": 0o755, "fieldRef": {"fieldPath": f"metadata.annotations['{_SCRIPT}']"}}
+    spec["volumes"] = [{"name": "argo-staging", "downwardAPI": {"items": [item]}}]
+    mount = {"name": "argo-staging", "mountPath": SCRIPT_PATH.rpartition("/")[0]}
+    main["volumeMounts"] = [*main.get("volumeMounts", ()), mount]
+    main["args"] = [*main.get("args", ()), SCRIPT_PATH]
+
+
+def _avoiding(spec: JSON, hosts: tuple[str, ...]) -> JSON:
+    if not hosts:
+        return spec
+    required = "requiredDuringSchedulingIgnoredDuringExecution"
+    terms = spec.get("affinity", {}).get("nodeAffinity", {}).get(required, {}).get("nodeSelectorTerms") or [
+        {}
+    ]
+    elsewhere = {"key": "kubernetes.io/hostname", "operator": "NotIn", "values": sorted(set(hosts))}
+    terms = [term | {"matchExpressions": [*term.get("matchExpressions", ()), elsewhere]} for term in terms]
+    return strategic_merge(spec, {"affinity": {"nodeAffinity": {required: {"nodeSelectorTerms": terms}}}})

@@ -1,0 +1,41 @@
+"""Container and script templates: tells a pod step what its template asks of it."""
+
+from functools import partial
+
+from framework_ctl.api.parsing import dump
+from framework_ctl.api.resources import JSON
+from framework_ctl.api.times import seconds
+from framework_ctl.api.workflow import Verdict
+from framework_ctl.expressions.durations import parse_duration
+from framework_ctl.expressions.tags import render, render_tree
+from framework_ctl.workflows.calls import apply_timeout
+from framework_ctl.workflows.pod_builder import build_pod
+from framework_ctl.workflows.pod_step import PodStep
+from framework_ctl.workflows.run import Frame, Limit, earliest
+from states.attempt import AttemptState
+from states.workflow import Phase
+
+
+def declared_outputs(frame: Frame) -> JSON | None:
+    """The output parameters, which the node holds from the start. The pod's result fills in their values."""
+    declared = [dump(each) for each in frame.template.outputs.parameters]
+    return {"parameters": render_tree(declared, frame.scope)} if declared else None
+
+
+def run_pod(frame: Frame) -> None:
+    run, node, template = frame.run, frame.node, frame.template
+    step = run.steps.get(node.id) or run.steps.setdefault(node.id, PodStep(run, node))
+    if node.started_at is None or node.finished_at is not None:
+        # A resubmitted Workflow brings nodes with the times of the first.
+        run.graph.update(node.id, started_at=run.plan.stamp, finished_at=None)
+    apply_timeout(frame)
+    if template.pending_timeout and node.phase == Phase.PENDING and frame.node.started_at:
+        end = seconds(frame.node.started_at) + parse_duration(render(template.pending_timeout, frame.scope))
+        frame.call.limit = earliest(frame.call.limit, Limit(end, "timeout: the pod was pending for too long"))
+    step.recipe = partial(build_pod, frame)
+    news = step.state == AttemptState.CREATION_PENDING or (template.daemon and not step.daemon)
+    step.daemon |= bool(template.daemon)
+    if reason := run.halted(frame.call):
+        step.stop(Verdict(phase=Phase.FAILED, message=reason))
+    elif news:
+        step.assess()
