@@ -1,5 +1,5 @@
 # One image for the controller and for the executor.
-FROM python:3.13-slim-trixie
+FROM python:3.11-slim-bookworm
 
 # For git artifacts.
 RUN apt-get update \

@@ -9,6 +9,8 @@ import tarfile
 from collections.abc import Mapping
 from pathlib import Path
 
+import certifi
+
 from framework_ctl.api.executor_layout import IMAGE_RUNTIME
 from framework_ctl.executor.runtime import assemble
 
@@ -73,10 +75,11 @@ def busybox_image(busybox: Path, **config: object) -> Image:
 
 def standard_images(busybox: Path, scratch: Path) -> dict[str, Image]:
     assemble(scratch / "runtime")
+    authorities = {"/etc/ssl/certs/ca-certificates.crt": Path(certifi.where())}
     program = {"/cat": busybox, "/cp": "cat"}
     return {
         PAUSE: busybox_image(busybox, Entrypoint=["sh", "-c", "trap exit TERM; sleep 99999 & wait"]),
         BUSYBOX: busybox_image(busybox, Cmd=["sh"]),
         BARE: Image(program | {"/greeting": b"hello\n"}, Entrypoint=["/cat"], Cmd=["/greeting"]),
-        EXECUTOR: Image({IMAGE_RUNTIME: scratch / "runtime"}, User="65532:65532"),
+        EXECUTOR: Image({IMAGE_RUNTIME: scratch / "runtime", **authorities}, User="65532:65532"),
     }

@@ -43,7 +43,9 @@ class S3Server:
             "s3.port.iceberg": 0,
         }
         flags = [f"-{name}={value}" for name, value in settings.items()]
-        server = processes.start("seaweedfs", [weed, "server", *flags])
+        server = processes.start(
+            "seaweedfs", [weed, "server", *flags], {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+        )
         server.wait_for_line("Start Seaweed S3 API Server")
         master = f"-master={address}:{ports['master.port']}.{ports['master.port.grpc']}"
         order = f"s3.bucket.create -name {BUCKET}\n".encode()

@@ -1,6 +1,6 @@
 """A sidecar that keeps credentials out of `main`: it writes this step's result and uploads its artifacts.
 
-Each connection carries one JSON request and one reply. A file travels as a descriptor that `main` opened, so
+Each connection carries one line of JSON each way. A file travels as a descriptor that `main` opened, so
 `main` can't make the courier read anything that `main` can't read itself.
 """
 
@@ -30,10 +30,12 @@ def ask(request: JSON, descriptor: int | None = None) -> None:
             with socket.socket(socket.AF_UNIX) as connection:
                 connection.connect(SOCKET)
                 socket.send_fds(connection, [b" "], [] if descriptor is None else [descriptor])
-                connection.sendall(json.dumps(request, ensure_ascii=False).encode(errors="surrogateescape"))
-                connection.shutdown(socket.SHUT_WR)
+                connection.sendall(_line(request))
                 with connection.makefile("rb") as reply:
-                    problem = json.load(reply)
+                    problem = json.loads(reply.readline())
+                if request.get("outputs") is not None:
+                    # Left open until we exit, which tells the courier that `main` has ended.
+                    connection.detach()
             break
         except (OSError, ValueError) as error:
             if time.monotonic() > deadline:
@@ -43,8 +45,12 @@ def ask(request: JSON, descriptor: int | None = None) -> None:
         raise Failure(problem)
 
 
+def _line(message: object) -> bytes:
+    return json.dumps(message, ensure_ascii=False).encode(errors="surrogateescape") + b"\n"
+
+
 def serve(orders: JSON) -> None:
-    """Serves until the kubelet stops it, which is after `main` has ended."""
+    """Serves until `main` has ended."""
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     from framework_ctl.executor.artifacts import Uploader
     from framework_ctl.executor.results import Reporter
@@ -54,9 +60,9 @@ def serve(orders: JSON) -> None:
     def answer(connection: socket.socket) -> None:
         with connection, connection.makefile("rb") as stream, suppress(OSError):
             descriptors = socket.recv_fds(connection, 1, 1)[1]
-            problem = None
+            problem, request = None, {}
             try:
-                request = json.loads(stream.read(2 * OUTPUTS_LIMIT).decode(errors="surrogateescape"))
+                request = json.loads(stream.readline(2 * OUTPUTS_LIMIT).decode(errors="surrogateescape"))
                 if descriptors:
                     uploader.upload(request["slot"], request["name"], descriptors[0])
                 else:
@@ -65,7 +71,10 @@ def serve(orders: JSON) -> None:
                 problem = str(error) or repr(error)
             for descriptor in descriptors:
                 os.close(descriptor)
-            connection.sendall(json.dumps(problem).encode())
+            connection.sendall(_line(problem))
+            if request.get("outputs") is not None and not stream.read(1):
+                # The kubelet would take seconds to come round to stopping us.
+                os._exit(0)
 
     with suppress(FileNotFoundError):
         os.unlink(SOCKET)

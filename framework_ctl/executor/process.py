@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import select
 import signal
 from _thread import allocate_lock, start_new_thread
 
@@ -60,8 +61,6 @@ class _Tap:
         start_new_thread(self._pump, ())
 
     def _pump(self) -> None:
-        import select
-
         while select.select([self._outlet], [], []):
             with self._passing:
                 if self._stopped or not self._pass_on():
@@ -77,11 +76,14 @@ class _Tap:
         for listener in self._listeners:
             listener(chunk)
         rest = memoryview(chunk)
-        try:
-            while rest:
+        while rest:
+            try:
                 rest = rest[os.write(self.stream, rest) :]
-        except OSError:
-            pass  # Nobody reads the log any more, but the result is still wanted.
+            except BlockingIOError:
+                # The command may share this stream as its stderr, and have made it non-blocking.
+                select.select([], [self.stream], [])
+            except OSError:
+                break  # Nobody reads the log any more, but the result is still wanted.
         return bool(chunk)
 
     def finish(self) -> None:

@@ -79,7 +79,7 @@ class Step:
     def writes(self):
         return [(request.command, json.loads(request.body)) for request in self.api.requests]
 
-    def start(self, command, env=None, **duties):
+    def start(self, command, env=None, stderr=None, **duties):
         message = self.folder / "message"
         message.write_text("")
         command = ["sh", "-c", command] if isinstance(command, str) else command
@@ -94,7 +94,7 @@ class Step:
             elif (reference := variable["valueFrom"]["secretKeyRef"])["name"] in self.secrets:
                 env[variable["name"]] = self.secrets[reference["name"]][reference["key"]]
         self.api.requests.clear()
-        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": stderr}
         return subprocess.Popen(main["command"], env=env, cwd=self.folder, process_group=0, **streams)
 
     def finish(self, process):

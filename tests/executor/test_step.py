@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 import time
 
@@ -72,10 +73,11 @@ def test_all_output_passes_and_the_end_is_kept(step):
 
 
 def test_nothing_is_lost_when_the_log_is_read_slowly(step):
-    process = step.start("head -c 120000 /dev/zero | tr '\\0' x; printf end", capture_result=True)
+    script = "import os; os.set_blocking(2, False); print('x' * 100000 + 'end', end='')"
+    process = step.start([sys.executable, "-c", script], stderr=subprocess.STDOUT, capture_result=True)
     time.sleep(1.5)
     ending = step.finish(process)
-    assert ending.outputs["result"] == ending.stdout.decode() == "x" * 120000 + "end"
+    assert ending.outputs["result"] == ending.stdout.decode() == "x" * 100000 + "end"
 
 
 def test_a_background_process_does_not_hold_the_step(step):

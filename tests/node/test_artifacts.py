@@ -36,7 +36,7 @@ def test_artifacts_pass_between_locked_down_steps(pods):
     }
     volumes = {"volumes": [{"name": "work", "emptyDir": {}}]}
     pods.start("reader", reader, user | volumes, input_artifacts=inputs)
-    pods.start("root", reader, volumes, input_artifacts=inputs)
+    pods.start("root", reader, volumes, input_artifacts=inputs, capture_result=True)
     for name in ("reader", "root"):
         assert pods.ending(name) == (0, "")
         assert pods.logs(name) == "data\n" * 3 + pods.logs("writer")
