@@ -6,6 +6,8 @@ from collections.abc import Iterable
 class ExpressionError(Exception):
     """A tag, expression, condition or duration is invalid, or can't be evaluated."""
 
+    explained = False  # the message already quotes the expression
+
 
 class LimitExceeded(ExpressionError):
     """One of the bounds in `limits` was passed."""
