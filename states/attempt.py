@@ -25,6 +25,9 @@ class AttemptTrigger(StrEnum):
     STARTED = "started"
     FINISHED = "finished"
     STOP = "stop"
+    SUSPEND = "suspend"
+    DEADLINE = "deadline"
+    PENDING_TIMEOUT = "pending_timeout"
     LOST = "lost"
     ACCEPTED = "accepted"
     TERMINATING = "terminating"
@@ -33,6 +36,7 @@ class AttemptTrigger(StrEnum):
     REPORTED = "reported"
     RESULT_TIMEOUT = "result_timeout"
     RETRY = "retry"
+    REQUEUE = "requeue"
     COMPLETE = "complete"
     RETAIN_TIMEOUT = "retain_timeout"
 

@@ -11,6 +11,7 @@ class Action(StrEnum):
     """A kind of side effect. It runs only if a stored state permits it."""
 
     CREATE = "create"
+    PROVIDE = "provide"
     DELETE = "delete"
     FORCE_DELETE = "force-delete"
     HALT = "halt"
@@ -22,7 +23,8 @@ class Action(StrEnum):
 
 ACTIONS = {
     Action.CREATE: "Create the attempt's pod or ConfigMap.",
-    Action.DELETE: "Delete it, gracefully and by UID.",
+    Action.PROVIDE: "Create or resize a Framework attempt's Service and PodGroups.",
+    Action.DELETE: "Delete the pod or ConfigMap, gracefully and by UID.",
     Action.FORCE_DELETE: "Delete a pod with no grace period, after `podGracefulDeletionTimeoutSec`.",
     Action.HALT: "End a Workflow's pod through its deadline, which keeps the pod and its logs.",
     Action.RELEASE: "Label a Workflow's pod completed, drop its finalizer, apply podGC, delete its result.",

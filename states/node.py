@@ -11,7 +11,8 @@ NODE = Lifecycle(
     "A Framework's task and a Workflow's pod step each run one pod per attempt. A task's pod is deleted when "
     "it ends. A step's pod is kept, and each retry of a step is a node of its own.",
     [
-        State(S.CREATION_PENDING, "The attempt is stored. Its pod is not recorded, and may exist.",
+        State(S.CREATION_PENDING, "The attempt is stored. Its pod is not recorded, and may exist. "
+              "A task gets none until its role's `dependsOn` has held.",
               (Action.CREATE,)),
         State(S.CREATION_REQUESTED, "The pod was created, and has not reached the cache."),
         State(S.PREPARING, "The pod exists, and has not started."),
@@ -43,6 +44,8 @@ NODE = Lifecycle(
         Edge((S.AWAITING_RESULT,), T.STOP, S.ATTEMPT_COMPLETED, "The Workflow is shut down, or out of time."),
         Edge(LIVE, T.STOP, S.DELETION_PENDING,
              "The job is stopped or over, a deadline has passed, or the node is no longer wanted."),
+        Edge((S.PREPARING,), T.PENDING_TIMEOUT, S.DELETION_PENDING,
+             "A task's pod has not started within `pendingTimeoutSec`.", Actor.TIMER),
         Edge(LIVE, T.LOST, S.DELETING, "Someone else deleted the pod before it ended, or is deleting it."),
         Edge((S.DELETION_PENDING,), T.ACCEPTED, S.DELETION_REQUESTED,
              "The server accepted the deletion, or the deadline that halts a step's pod."),

@@ -58,6 +58,11 @@ class Ending:
     conflict: bool = False
     permanent: bool = False
     vetoed: bool = False
+    suspended: bool = False
+    # What a failure rule says, if one applies: to retry, or not to.
+    ruling: bool | None = None
+    # Earlier retries that were not accountable. The back-off grows with these too.
+    free_retries: int = 0
 
 
 def _no_delay(policy: Policy, ending: Ending) -> float:
@@ -65,12 +70,12 @@ def _no_delay(policy: Policy, ending: Ending) -> float:
 
 
 def _backoff(policy: Policy, ending: Ending) -> float:
-    return policy.backoff.after(ending.retries, ending.draw)
+    return policy.backoff.after(ending.retries + ending.free_retries, ending.draw)
 
 
 def _conflict_delay(policy: Policy, ending: Ending) -> float:
     shortest, longest = policy.conflict_delay
-    return shortest + ending.draw * (longest - shortest)
+    return max(shortest + ending.draw * (longest - shortest), _backoff(policy, ending))
 
 
 class Rule(NamedTuple):
@@ -86,11 +91,15 @@ class Rule(NamedTuple):
 # fmt: off
 RULES = (
     Rule("stopped", "The attempt was stopped on purpose.", lambda p, e: e.stopped),
+    Rule("suspended", "The attempt was suspended.", lambda p, e: e.suspended, _no_delay, "none"),
+    Rule("rule-fail", "A failure rule says not to retry.", lambda p, e: e.ruling is False),
+    Rule("rule-retry", "A failure rule says to retry.", lambda p, e: e.ruling is True,
+         _backoff, "the back-off"),
     Rule("conflict", "The policy is fancy, and the failure is a transient conflict.",
          lambda p, e: p.fancy and e.transient and e.conflict,
-         _conflict_delay, "random, in the configured range"),
+         _conflict_delay, "random, in the configured range; at least the back-off"),
     Rule("transient", "The policy is fancy, and the failure is transient.",
-         lambda p, e: p.fancy and e.transient, _no_delay, "none"),
+         lambda p, e: p.fancy and e.transient, _backoff, "the back-off"),
     Rule("permanent", "The policy is fancy, and the failure is permanent.",
          lambda p, e: p.fancy and e.permanent),
     Rule("not-covered", "The policy does not retry this result.", lambda p, e: e.result not in p.on),

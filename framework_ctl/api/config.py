@@ -60,6 +60,44 @@ class PodFailure(Spec):
     pod_patterns: list[PodPattern] = Field(min_length=1)
 
 
+class FrameworkSnapshots(Spec):
+    on_framework_retry: bool | None = None
+    on_framework_deletion: bool | None = None
+
+
+class TaskSnapshots(Spec):
+    on_task_retry: bool | None = None
+    on_task_deletion: bool | None = None
+
+
+class PodSnapshots(Spec):
+    on_pod_deletion: bool | None = None
+
+
+class LogObjectSnapshot(Spec):
+    framework: FrameworkSnapshots = Field(default_factory=FrameworkSnapshots)
+    task: TaskSnapshots = Field(default_factory=TaskSnapshots)
+    pod: PodSnapshots = Field(default_factory=PodSnapshots)
+
+    def triggers(self, default: bool) -> set[str]:
+        """Those that are on, as the log spells them."""
+        chosen = {key: on for group in self.model_dump().values() for key, on in group.items()}
+        return {f"O{key[1:]}" for key, on in chosen.items() if (default if on is None else on)}
+
+
+def _refused(why: str) -> AfterValidator:
+    def check(value: object) -> object:
+        if value:
+            raise ValueError(f"not supported: {why}")
+        return value
+
+    return AfterValidator(check)
+
+
+_NO_ADDRESS = _refused("put the address in a kubeconfig, and name that in kubeConfigFilePath")
+_NO_CRD_CHECK = _refused("`framework-ctl install` defines the resources and waits for them; remove this key")
+
+
 class WorkflowDefaults(Spec):
     metadata: Metadata = Field(default_factory=Metadata)
     spec: WorkflowSpec | None = None
@@ -87,6 +125,20 @@ class Config(Spec):
     pod_failure_spec: list[PodFailure] = Field(
         default_factory=list, description="Completion codes for failed pods; the first match wins."
     )
+    large_framework_compression: bool = Field(
+        True, description="Compress task statuses from 700 KiB; if false, only when they would not fit."
+    )
+    log_object_snapshot: LogObjectSnapshot = Field(
+        default_factory=LogObjectSnapshot, description="When to log whole objects, secrets in pod specs too."
+    )
+    kube_config_file_path: str = Field("", description="The kubeconfig, if `--kubeconfig` names none.")
+    kube_client_qps: float | None = Field(None, gt=0, le=10_000, description="The most requests a second.")
+    kube_client_burst: int | None = Field(
+        None, ge=0, le=10_000, description="How many requests may go at once above that rate."
+    )
+    kube_api_server_address: Annotated[str, _NO_ADDRESS] = Field("", description="Refused.")
+    crd_established_check_interval_sec: Annotated[int, _NO_CRD_CHECK] = Field(0, description="Refused.")
+    crd_established_check_timeout_sec: Annotated[int, _NO_CRD_CHECK] = Field(0, description="Refused.")
     instance_id: str = Field(
         "",
         alias="instanceID",
@@ -103,6 +155,12 @@ class Config(Spec):
         "Background", description="How a Workflow is deleted when its TTL has passed."
     )
     executor: ExecutorSettings = Field(default_factory=ExecutorSettings, description="What steps' pods get.")
+
+    @property
+    def rate_limit(self) -> tuple[float, int] | None:
+        """Requests a second, and the burst. With only one of them set, the other is FrameworkController's."""
+        qps, burst = self.kube_client_qps, self.kube_client_burst
+        return None if qps is None and burst is None else (qps or 80, 120 if burst is None else burst)
 
     @property
     def conflict_delay(self) -> tuple[int, int]:

@@ -111,7 +111,7 @@ class TaskRoleStatus(Model):
 class CompanionStatus(Model):
     """A Service or PodGroup that was made for the attempt."""
 
-    kind: str
+    api_version: str
     name: str
     uid: str
     min_member: Annotated[int, _OMIT_EMPTY] = 0
@@ -145,5 +145,7 @@ class Condition(Model):
 
 class FrameworkStatus(LifecycleStatus):
     attempt_status: FrameworkAttemptStatus
+    # When the job was last started or resumed. Its deadline counts from here.
+    active_time: OptionalText = ""
     observed_generation: Annotated[int, _OMIT_EMPTY] = 0
     conditions: Annotated[list[Condition], _OMIT_EMPTY] = Field(default_factory=list)

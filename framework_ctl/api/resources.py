@@ -18,6 +18,7 @@ class Resource(NamedTuple):
 POD = Resource("v1", "Pod", "pods", status_subresource=True)
 CONFIG_MAP = Resource("v1", "ConfigMap", "configmaps")
 SECRET = Resource("v1", "Secret", "secrets")
+SERVICE = Resource("v1", "Service", "services", status_subresource=True)
 EVENT = Resource("v1", "Event", "events")
 LEASE = Resource("coordination.k8s.io/v1", "Lease", "leases")
 CRD = Resource(

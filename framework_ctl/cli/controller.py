@@ -6,7 +6,9 @@ import gc
 import logging
 import signal
 import socket
+import sys
 from contextlib import suppress
+from pathlib import Path
 from uuid import uuid4
 
 import uvloop
@@ -17,6 +19,7 @@ from framework_ctl.cluster.kubernetes import connect
 from framework_ctl.controller.kinds import all_kinds
 from framework_ctl.controller.leader import Leadership
 from framework_ctl.controller.loop import Controller
+from framework_ctl.controller.snapshots import MarkerFreeFormatter, SnapshotLog
 
 log = logging.getLogger(__name__)
 
@@ -40,13 +43,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     config = load_config(args.config)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(MarkerFreeFormatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("framework_ctl").setLevel(args.log_level.upper())
     # The caches are large, long-lived and free of cycles, so frequent collections would find nothing.
     gc.freeze()
     gc.set_threshold(20_000, 20, 50)
     uvloop.run(_serve(args, config))
     return 0
+
+
+def _snapshot_log(file: str | None, config: Config) -> SnapshotLog | None:
+    """Pod specs can hold secrets, so snapshots are off unless the file is FrameworkController's own."""
+    inherited = Path(file or "").name == "frameworkcontroller.yaml"
+    if not (triggers := config.log_object_snapshot.triggers(default=inherited)):
+        return None
+    log.warning("logging whole objects, with any secrets in their pod specs: %s", ", ".join(sorted(triggers)))
+    return SnapshotLog(triggers, sys.stderr)
 
 
 async def _serve(args: argparse.Namespace, config: Config) -> None:
@@ -65,9 +79,10 @@ async def _control(args: argparse.Namespace, config: Config) -> None:
         if leadership:
             leadership.fence()
 
-    async with connect(args.kubeconfig, args.context, fence=fence) as cluster:
+    async with connect(args.kubeconfig or config.kube_config_file_path, args.context, fence=fence) as cluster:
         log.info("managing %s on %s", args.namespace or "all namespaces", cluster.server)
         controller = Controller(cluster, all_kinds(config), config, namespace=args.namespace)
+        controller.reporter.snapshots = _snapshot_log(args.config, config)
         if not args.leader_elect:
             await controller.run()
             return

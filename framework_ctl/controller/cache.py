@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Generic
 
-from framework_ctl.api.resources import JSON
+from framework_ctl.api.resources import JSON, Resource
 from framework_ctl.controller.children import Children
 from framework_ctl.controller.holds import Holds
 from framework_ctl.controller.informer import Key, key_of, version_of
@@ -42,15 +42,21 @@ class Record(Generic[Job]):
 
 
 class JobCache(Generic[Job]):
-    def __init__(self, kind: Kind[Job], changed: Callable[[Key], None]) -> None:
+    def __init__(
+        self, kind: Kind[Job], changed: Callable[[Key], None], deleted: Callable[[Resource, JSON], None]
+    ) -> None:
         self.kind = kind
         self.changed = changed
+        # Is given the whole of each job and child whose deletion the watch shows.
+        self.deleted = deleted
         self.records: dict[Key, Record[Job]] = {}
 
     def record(self, key: Key) -> Record[Job]:
         return self.records.get(key) or self.records.setdefault(key, Record())
 
     def shown(self, obj: JSON, deleted: bool) -> None:
+        if deleted:
+            self.deleted(self.kind.resource, obj)
         key = key_of(obj)
         record = self.record(key)
         if deleted and version_of(obj) >= record.version:
@@ -97,6 +103,8 @@ class ChildSink(Generic[Job]):
         self._child = child
 
     def shown(self, obj: JSON, deleted: bool) -> None:
+        if deleted:
+            self._cache.deleted(self._child.resource, obj)
         namespace, name = key_of(obj)
         key = namespace, obj["metadata"]["labels"][self._child.job_label]
         record = self._cache.record(key)

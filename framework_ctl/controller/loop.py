@@ -37,7 +37,7 @@ class Controller:
         self.config = config
         self.namespace = namespace
         self.clock = clock
-        self.requests = Requests(config.max_requests_in_flight)
+        self.requests = Requests(config.max_requests_in_flight, config.rate_limit)
         self.reporter = Reporter(cluster, clock)
         self.loops = [KindLoop(self, kind) for kind in kinds]
         self.ready = asyncio.Event()
@@ -61,7 +61,7 @@ class KindLoop(Generic[Job]):
         self._config = controller.config
         self._reporter = controller.reporter
         self.queue = WorkQueue(self._is_new)
-        self.cache = JobCache(kind, self.queue.add)
+        self.cache = JobCache(kind, self.queue.add, self._reporter.deleted)
         self.informers = [Informer(cluster, kind.resource, namespace, kind.selector, self.cache)] + [
             Informer(cluster, child.resource, namespace, child.selector, ChildSink(self.cache, child))
             for child in kind.children
@@ -81,7 +81,8 @@ class KindLoop(Generic[Job]):
                     tasks.create_task(informer.run())
                 for informer in self.informers:
                     await informer.synced.wait()
-                for _ in range(self._config.worker_number):
+                # More workers than requests would only take new jobs out of the queue ahead of started ones.
+                for _ in range(min(self._config.worker_number, self._config.max_requests_in_flight)):
                     tasks.create_task(self._work())
                 await self._resync()
         finally:

@@ -11,6 +11,7 @@ from framework_ctl.api.errors import ApiError
 from framework_ctl.api.resources import EVENT, JSON, Resource
 from framework_ctl.api.times import stamp
 from framework_ctl.cluster.protocol import Cluster
+from framework_ctl.controller.snapshots import SnapshotLog
 from framework_ctl.nodes.plan import Notice, Plan
 
 log = logging.getLogger(__name__)
@@ -25,6 +26,7 @@ class Reporter:
         self._events: asyncio.Queue[JSON] = asyncio.Queue(_BACKLOG)
         # Each is called with a job and its plan, once the plan is stored.
         self.listeners: list[Callable[[JSON, Plan[Any]], None]] = []
+        self.snapshots: SnapshotLog | None = None
 
     def planned(self, resource: Resource, raw: JSON, plan: Plan[Any]) -> None:
         if log.isEnabledFor(logging.DEBUG):
@@ -43,6 +45,12 @@ class Reporter:
             self.notify(resource, raw, notice)
         for listener in self.listeners:
             listener(raw, plan)
+        if self.snapshots:
+            self.snapshots.planned(raw, plan)
+
+    def deleted(self, resource: Resource, obj: JSON) -> None:
+        if self.snapshots:
+            self.snapshots.deleted(resource, obj)
 
     def notify(self, resource: Resource, raw: JSON, notice: Notice) -> None:
         namespace, name, uid = (raw["metadata"][field] for field in ("namespace", "name", "uid"))

@@ -1,6 +1,7 @@
 """Sends the loop's requests under one bound, and retries what is transient."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -28,7 +29,10 @@ def _pause(state: RetryCallState) -> float:
 class Requests:
     """The bound halves when the server answers 429, and creeps back up while it does not."""
 
-    def __init__(self, most_in_flight: int) -> None:
+    def __init__(self, most_in_flight: int, rate_limit: tuple[float, int] | None = None) -> None:
+        self._rate_limit = rate_limit
+        # When the rate limit has paid for the last request.
+        self._paid_at = -math.inf
         self._most = most_in_flight
         self._bound = float(most_in_flight)
         self._in_flight = 0
@@ -51,6 +55,8 @@ class Requests:
         self._admit()
         try:
             await turn
+            if self._rate_limit:
+                await self._pay(*self._rate_limit)
             reply = await request()
         except ApiError as error:
             if error.status == 429:
@@ -61,6 +67,12 @@ class Requests:
             self._admit()
         self._bound = min(self._most, self._bound + 1 / self._bound)
         return reply
+
+    async def _pay(self, rate: float, burst: int) -> None:
+        now = asyncio.get_running_loop().time()
+        self._paid_at = max(self._paid_at, now - max(burst, 1) / rate) + 1 / rate
+        if self._paid_at > now:
+            await asyncio.sleep(self._paid_at - now)
 
     def _admit(self) -> None:
         while self._waiting and self._in_flight < int(self._bound):

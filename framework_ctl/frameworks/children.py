@@ -13,6 +13,7 @@ FRAMEWORK_UID = "FC_FRAMEWORK_UID"
 FRAMEWORK_ATTEMPT = "FC_FRAMEWORK_ATTEMPT_ID"
 TASK_UID = "FC_TASK_UID"
 TASK_ATTEMPT = "FC_TASK_ATTEMPT_ID"
+LABELS = (NAME_LABEL, "FC_TASKROLE_NAME", "FC_TASK_INDEX")
 
 _PLACEHOLDER = re.compile(
     rb"\{\{(FC_(?:FRAMEWORK_NAMESPACE|FRAMEWORK_NAME|TASKROLE_NAME|TASK_INDEX|CONFIGMAP_NAME|POD_NAME))\}\}"
@@ -60,13 +61,13 @@ def task_variables(
     }
 
 
-def build_pod(template: JSON, variables: dict[str, str]) -> JSON:
+def build_pod(template: JSON, variables: dict[str, str], more_env: dict[str, str]) -> JSON:
     # The values are names and numbers, which need no escaping in JSON.
     filled = orjson.loads(
         _PLACEHOLDER.sub(lambda tag: variables[tag[1].decode()].encode(), orjson.dumps(template))
     )
     metadata, spec = filled.get("metadata") or {}, filled.get("spec") or {}
-    labels = {key: variables[key] for key in (NAME_LABEL, "FC_TASKROLE_NAME", "FC_TASK_INDEX")}
+    labels = {key: variables[key] for key in LABELS}
     owner = owner_reference(CONFIG_MAP, variables["FC_CONFIGMAP_NAME"], variables["FC_CONFIGMAP_UID"])
     metadata |= {
         "name": variables["FC_POD_NAME"],
@@ -75,7 +76,7 @@ def build_pod(template: JSON, variables: dict[str, str]) -> JSON:
         "annotations": (metadata.get("annotations") or {}) | variables,
         "ownerReferences": [*(metadata.get("ownerReferences") or ()), owner],
     }
-    env: list[JSON] = [{"name": name, "value": value} for name, value in variables.items()]
+    env: list[JSON] = [{"name": name, "value": value} for name, value in (variables | more_env).items()]
     env += [
         {"name": "FC_POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}},
         {"name": "FC_TASK_ATTEMPT_INSTANCE_UID", "value": f"{variables[TASK_ATTEMPT]}_$(FC_POD_UID)"},

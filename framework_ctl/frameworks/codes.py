@@ -29,12 +29,20 @@ class Code(IntEnum):
     ConfigMapLocalCacheCreationTimeout = -110
     PodLocalCacheCreationTimeout = -111
     PodCreationTransientError = -120
+    FailureRuleRetryTask = -130
+    FailureRuleRetryFramework = -131
+    SuspendFrameworkRequested = -140
     PodCreationPermanentError = -200
     StopFrameworkRequested = -210
     FrameworkAttemptCompletion = -220
     DeleteTaskRequested = -230
+    FailureRuleFailFramework = -240
+    FrameworkDeadlineExceeded = -250
     PodFailedWithoutFailedContainer = -300
     PodCreationUnknownError = -310
+    FailureRuleFailTask = -320
+    PodPendingTimeout = -330
+    DependencyFailed = -340
 
     @property
     def attributes(self) -> list[str]:
@@ -51,7 +59,12 @@ class Code(IntEnum):
         return CompletionStatus(code=int(self), phrase=self.name, type=kind, diagnostics=diagnostics, pod=pod)
 
 
-STOPPED = (Code.StopFrameworkRequested, Code.FrameworkAttemptCompletion, Code.DeleteTaskRequested)
+STOPPED = (
+    Code.StopFrameworkRequested,
+    Code.FrameworkAttemptCompletion,
+    Code.DeleteTaskRequested,
+    Code.FrameworkDeadlineExceeded,
+)
 _EXIT_CODES = (
     Code.ContainerTransientFailed,
     Code.ContainerTransientConflictFailed,

@@ -2,7 +2,7 @@
 
 import base64
 import gzip
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import orjson
 
@@ -14,8 +14,9 @@ from framework_ctl.api.parsing import parse
 from framework_ctl.api.resources import CONFIG_MAP, FRAMEWORK, JSON, POD
 from framework_ctl.frameworks import children
 from framework_ctl.frameworks.job import FrameworkJob
+from framework_ctl.frameworks.network import LOCAL_PORT
 from framework_ctl.frameworks.sync import sync
-from framework_ctl.frameworks.task import task_subject
+from framework_ctl.frameworks.task import is_held, task_subject
 from framework_ctl.nodes.effects import Effect
 from framework_ctl.nodes.plan import Child, Plan
 from framework_ctl.nodes.pods import pick, trim_metadata, trim_pod
@@ -27,7 +28,15 @@ from states.node import NODE
 
 # Clients expect `taskRoleStatusesCompressed` from this size.
 COMPRESS_FROM = 700 * 1024
-_IDENTITY = (children.FRAMEWORK_UID, children.FRAMEWORK_ATTEMPT, children.TASK_UID, children.TASK_ATTEMPT)
+# With compression off, an object of this size is compressed all the same: the server stores 1.5 MiB at most.
+_LARGEST_PLAIN = 1400 * 1024
+_IDENTITY = (
+    children.FRAMEWORK_UID,
+    children.FRAMEWORK_ATTEMPT,
+    children.TASK_UID,
+    children.TASK_ATTEMPT,
+    LOCAL_PORT,
+)
 
 
 def _child_metadata(obj: JSON) -> JSON:
@@ -44,17 +53,25 @@ class Frameworks:
         Child(POD, children.NAME_LABEL, children.NAME_LABEL, lambda pod: trim_pod(pod, _child_metadata(pod))),
     )
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, reserve_port: Callable[[], int] | None = None) -> None:
         self.config = config
+        self._reserve_port = reserve_port
 
     def digest(self, raw: JSON) -> JSON | None:
         status = raw.get("status") or {}
         attempt = status.get("attemptStatus")
         if status.get("state") != AttemptState.COMPLETED or not isinstance(attempt, dict):
             return None
+        # An edit must show in `observedGeneration`, or `kubectl wait` would not believe the conditions.
+        metadata = raw["metadata"]
+        if status.get("observedGeneration") not in (None, metadata.get("generation")) and (
+            "deletionTimestamp" not in metadata
+        ):
+            return None
+        spec = pick(raw.get("spec") or {}, ("completedRetainSec",))
         kept = pick(status, ("state", "startTime", "transitionTime", "completionTime"))
         kept["attemptStatus"] = pick(attempt, ("id", "startTime", "configMapName")) | {"taskRoleStatuses": []}
-        return {"metadata": trim_metadata(raw), "spec": {}, "status": kept}
+        return {"metadata": trim_metadata(raw), "spec": spec, "status": kept}
 
     def parse(self, raw: JSON) -> FrameworkJob:
         fields = {
@@ -77,14 +94,14 @@ class Frameworks:
         return None
 
     def sync(self, job: FrameworkJob, seen: Seen, now: float) -> Plan[FrameworkJob]:
-        return sync(job, seen, now, self.config)
+        return sync(job, seen, now, self.config, self._reserve_port)
 
     def encode(self, job: FrameworkJob, raw: JSON) -> JSON:
         assert job.status is not None
         status = job.status.model_dump(mode="json")
         attempt = status["attemptStatus"]
         tasks = orjson.dumps(attempt["taskRoleStatuses"])
-        if len(tasks) >= COMPRESS_FROM:
+        if len(tasks) >= self._compress_from(raw):
             attempt["taskRoleStatuses"] = None
             attempt["taskRoleStatusesCompressed"] = base64.b64encode(
                 gzip.compress(tasks, 4, mtime=0)
@@ -96,6 +113,11 @@ class Frameworks:
             "metadata": metadata,
             "status": status,
         }
+
+    def _compress_from(self, raw: JSON) -> int:
+        if self.config.large_framework_compression:
+            return COMPRESS_FROM
+        return _LARGEST_PLAIN - len(orjson.dumps([raw["metadata"], raw["spec"]]))
 
     def stored(self, job: FrameworkJob, raw: JSON) -> FrameworkJob:
         meta: ObjectMeta = job.meta.model_copy(
@@ -113,7 +135,10 @@ class Frameworks:
         for role in attempt.task_role_statuses:
             if role.name == name and index < len(role.task_statuses):
                 task = role.task_statuses[index]
-                return task_subject(name, task) == subject and NODE.permits(task.state, action)
+                held = action == Action.CREATE and any(
+                    spec.name == name and is_held(spec, role) for spec in job.spec.task_roles
+                )
+                return task_subject(name, task) == subject and NODE.permits(task.state, action) and not held
         return False
 
     def abandoned(self, seen: Seen) -> Sequence[Effect]:

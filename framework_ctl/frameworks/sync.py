@@ -1,6 +1,7 @@
 """The sync function for Frameworks."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
 
 from framework_ctl.api.config import Config
 from framework_ctl.api.framework_status import (
@@ -13,14 +14,19 @@ from framework_ctl.api.resources import CONFIG_MAP, FRAMEWORK, JSON, POD
 from framework_ctl.api.times import seconds
 from framework_ctl.frameworks.children import FRAMEWORK_ATTEMPT, FRAMEWORK_UID, build_config_map
 from framework_ctl.frameworks.codes import Code
+from framework_ctl.frameworks.companions import Companions
 from framework_ctl.frameworks.completion import attempt_outcome
+from framework_ctl.frameworks.conditions import conditions
 from framework_ctl.frameworks.job import FrameworkJob
+from framework_ctl.frameworks.network import LOCAL_PORT
+from framework_ctl.frameworks.order import Order
 from framework_ctl.frameworks.retried import RetriedAttempt, decide
 from framework_ctl.frameworks.scale import rescale
+from framework_ctl.frameworks.snapshots import framework_retry, task_deletions
 from framework_ctl.frameworks.task import Gang, Task
 from framework_ctl.nodes import pods
 from framework_ctl.nodes.effects import Delete, Effect
-from framework_ctl.nodes.plan import Notice, Plan
+from framework_ctl.nodes.plan import Notice, Plan, Snapshot
 from framework_ctl.nodes.sighting import UNSEEN, Seen, sighting
 from states import framework
 from states.attempt import ENDING, OVER
@@ -29,15 +35,20 @@ from states.attempt import AttemptTrigger as T
 from states.lifecycle import Action
 
 _STARTING = (S.CREATION_PENDING, S.CREATION_REQUESTED)
+_BETWEEN = (S.CREATION_PENDING, S.ATTEMPT_COMPLETED)
 
 
-def sync(job: FrameworkJob, seen: Seen, now: float, config: Config) -> Plan[FrameworkJob]:
+def sync(
+    job: FrameworkJob, seen: Seen, now: float, config: Config, reserve_port: Callable[[], int] | None = None
+) -> Plan[FrameworkJob]:
+    """`reserve_port` is not called here, but when a local attempt's ConfigMap is built to be sent."""
     plan = Plan(job, now)
-    run = _FrameworkRun(plan, seen, config)
+    run = _FrameworkRun(plan, seen, config, reserve_port)
     if job.problem and not run.stopped and run.state != S.COMPLETED:
         run.explain(f"InvalidSpec: {job.problem}")
     else:
         run.advance()
+    run.summarize()
     if run.changed:
         plan.job = job._replace(status=run.status)
     return plan
@@ -58,7 +69,9 @@ class _FrameworkRun(RetriedAttempt[FrameworkStatus]):
     deleted_code = Code.ConfigMapExternalDeleted
     timeout_code = Code.ConfigMapLocalCacheCreationTimeout
 
-    def __init__(self, plan: Plan[FrameworkJob], seen: Seen, config: Config) -> None:
+    def __init__(
+        self, plan: Plan[FrameworkJob], seen: Seen, config: Config, reserve_port: Callable[[], int] | None
+    ) -> None:
         job, now = plan.job, plan.stamp
         status = job.status or FrameworkStatus(
             start_time=now, transition_time=now, attempt_status=_new_attempt(job, 0, now)
@@ -69,21 +82,27 @@ class _FrameworkRun(RetriedAttempt[FrameworkStatus]):
         self.changed = self.unstored = plan.urgent = job.status is None
         self.job = job
         self.config = config
+        self.reserve_port = reserve_port
+        self.all_seen = seen
         self.pods = seen.get(POD, {})
         self.stopped = job.spec.execution_type == "Stop"
         # The unfinished tasks of the last pass over them; None before the first.
         self.tasks: list[Task] | None = None
+        self.companions: Companions | None = None
+        self.order: Order | None = None
 
     def advance(self) -> None:
+        self._time_activity()
         self._advance_attempt()
         if self.state == S.ATTEMPT_COMPLETED:
             decision = decide(self.job.spec.retry_policy, self.status, self.config.conflict_delay)
-            self.retry_or_complete(decision, at_once=self.stopped)
+            self.retry_or_complete(decision, at_once=self.stopped or self._overdue())
             self.plan.urgent = True
             self._advance_attempt()
-        if self.state == S.ATTEMPT_COMPLETED and self.stopped:
+        if self.state == S.ATTEMPT_COMPLETED and (self.stopped or self._overdue()):
             self.retry_or_complete(None)
-        self.plan.effects += self.effects
+        self._time_activity()
+        self.plan.effects += self.effects + (self.companions.effects if self.companions else [])
         for task in self.tasks or ():
             self.plan.effects += task.effects
         self.plan.weight = len(self.tasks or ())
@@ -91,8 +110,35 @@ class _FrameworkRun(RetriedAttempt[FrameworkStatus]):
         if self.state == S.COMPLETED:
             self._expire()
 
+    def summarize(self) -> None:
+        """Brings the conditions and `observedGeneration` up to date."""
+        job, stored = self.job, self.job.status
+        # A digest has neither, and is never stored. A deletion raises the generation, but changes no spec.
+        if stored and stored.state == S.COMPLETED and not stored.observed_generation:
+            return
+        if job.meta.deletion_timestamp and not self.changed:
+            return
+        current = conditions(self.status, job.spec.suspend and self._is_idle(), job.problem, self.plan.stamp)
+        if (current, job.meta.generation) != (self.status.conditions, self.status.observed_generation):
+            status = self.edit()
+            status.conditions, status.observed_generation = current, job.meta.generation
+            self.plan.urgent |= self.state == S.COMPLETED
+
+    def _is_idle(self) -> bool:
+        """Whether no attempt runs, and the user lets none start."""
+        spec = self.job.spec
+        return self.state in _BETWEEN and (spec.suspend or spec.execution_type == "Create")
+
+    def _time_activity(self) -> None:
+        if self.state != S.COMPLETED and self._is_idle() == bool(self.status.active_time):
+            self.edit().active_time = "" if self._is_idle() else self.plan.stamp
+
+    def _overdue(self) -> bool:
+        deadline, since = self.job.spec.active_deadline_sec, self.status.active_time
+        return bool(deadline and since and self.plan.due(seconds(since) + deadline))
+
     def _advance_attempt(self) -> None:
-        self.tasks = None
+        self.tasks = self.companions = self.order = None
         if self.state in OVER:
             return
         if self.state not in ENDING and not self.job.problem:
@@ -101,27 +147,60 @@ class _FrameworkRun(RetriedAttempt[FrameworkStatus]):
         if self.state in _STARTING:
             self.explain(pods.creation_obstacle(self.seen, self.name) if self.child() is None else "")
             return
-        self.explain("")
         # The tasks may end the attempt, and that ends the other tasks.
         ending = None
         while ending != (self.state not in (S.PREPARING, S.RUNNING)):
             ending = self.state not in (S.PREPARING, S.RUNNING)
+            self.companions = None if ending else self._provide()
             self._advance_tasks(ending)
-            if not ending and self._rescale():
+            if not ending and self._rescale() | self._release():
                 self._advance_tasks(ending)
             self.follow()
+        if self.companions and self.companions.obstacle:
+            self.explain(self.companions.obstacle)
+        else:
+            self.explain(self.order.waiting if self.order and not ending else "", trouble=False)
+
+    def _provide(self) -> Companions | None:
+        job, attempt = self.job, self.status.attempt_status
+        needed = job.spec.has_service or job.spec.pod_group
+        if not needed or self.config.executor.local or job.meta.deletion_timestamp:
+            return None
+        companions = Companions(job.meta, job.spec, attempt, self.all_seen)
+        if companions.records != attempt.companions:
+            self.edit().attempt_status.companions = companions.records
+        return companions
+
+    def _release(self) -> bool:
+        """Marks the roles whose wait is over. A role stays released, whatever becomes of the others."""
+        roles = self.status.attempt_status.task_role_statuses
+        if not any(spec.depends_on for spec in self.job.spec.task_roles):
+            return False
+        self.order = Order(self.job.spec.task_roles, roles, self.pods)
+        if released := self.order.released:
+            self.edit().attempt_status.task_role_statuses = [
+                role.model_copy(update={"release_time": self.plan.stamp}) if role.name in released else role
+                for role in roles
+            ]
+        return bool(released)
 
     def _rescale(self) -> bool:
         roles = self.status.attempt_status.task_role_statuses
         rescaled = rescale(self.job.meta, self.job.spec.task_roles, roles, self.plan.stamp)
         if rescaled is not roles:
+            before = self.status.attempt_status.model_copy()
+            self.plan.snapshots.append(
+                partial(task_deletions, self.job.meta, before, rescaled, self.plan.stamp)
+            )
             self.edit().attempt_status.task_role_statuses = rescaled
         return rescaled is not roles
 
     def _advance_tasks(self, ending: bool) -> None:
         attempt = self.status.attempt_status
-        gang = Gang(self.plan, self.config, self.job.meta, attempt, ending)
-        specs = {role.name: role.task for role in self.job.spec.task_roles}
+        gang = Gang(self.plan, self.config, self.job.meta, self.job.spec, attempt, self.child(), ending)
+        if self.companions:
+            gang.provided, gang.obstacle = self.companions.ready, self.companions.obstacle
+        specs = {role.name: role for role in self.job.spec.task_roles}
         roles = list(attempt.task_role_statuses)
         self.tasks = []
         addressed = False
@@ -169,9 +248,12 @@ class _FrameworkRun(RetriedAttempt[FrameworkStatus]):
     def _expire(self) -> None:
         meta = self.job.meta
         completed = seconds(self.status.completion_time or self.status.transition_time)
-        # Only a stored completion is judged: the deletion names the version that it saw.
-        if not self.plan.due(completed + self.config.framework_completed_retain_sec):
+        own = self.job.spec.completed_retain_sec
+        if not self.plan.due(
+            completed + (self.config.framework_completed_retain_sec if own is None else own)
+        ):
             return
+        # Only a stored completion is judged: the deletion names the version that it saw.
         if self.changed:
             self.plan.wake_at = self.plan.now
         elif meta.deletion_timestamp is None:
@@ -196,10 +278,13 @@ class _FrameworkRun(RetriedAttempt[FrameworkStatus]):
         return self.status.attempt_status.config_map_uid
 
     def may_create(self) -> bool:
-        return self.job.spec.execution_type == "Start" and self.job.meta.deletion_timestamp is None
+        return not self._is_idle() and self.job.meta.deletion_timestamp is None
 
     def build(self) -> JSON:
-        return build_config_map(self.job.meta, self.status.attempt_status)
+        config_map = build_config_map(self.job.meta, self.status.attempt_status)
+        if self.job.spec.torch and self.config.executor.local and self.reserve_port:
+            config_map["metadata"]["annotations"][LOCAL_PORT] = str(self.reserve_port())
+        return config_map
 
     def identifies(self, child: JSON) -> bool:
         marks = child["metadata"]["annotations"]
@@ -218,20 +303,31 @@ class _FrameworkRun(RetriedAttempt[FrameworkStatus]):
             return
         if self.state == S.PREPARING and any(task.run_time for task in self._task_statuses()):
             self.fire(T.STARTED)
-        if outcome := attempt_outcome(
-            self.job.spec.task_roles, self.status.attempt_status.task_role_statuses
-        ):
+        roles, recent = (
+            self.status.attempt_status.task_role_statuses,
+            {task.name for task in self.tasks if task.changed},
+        )
+        outcome = attempt_outcome(self.job.spec.task_roles, roles, recent)
+        if outcome := outcome or (self.order.failure if self.order else None):
             self.end(T.FINISHED, outcome)
 
     def conclude(self, outcome: CompletionStatus) -> None:
         super().conclude(outcome)
         self.plan.urgent = True
-        if outcome.code and not self.stopped:
+        if outcome.code not in (0, Code.StopFrameworkRequested, Code.SuspendFrameworkRequested):
             self.plan.notices.append(Notice("AttemptFailed", f"{outcome.phrase} ({outcome.code})"))
 
     def interruption(self) -> CompletionStatus | None:
         if self.stopped:
             return Code.StopFrameworkRequested.completion("User has requested to stop the Framework")
+        # Pods that have already ended are heard first, so that finished work is not thrown away.
+        if self.tasks is None and self.state in (S.PREPARING, S.RUNNING):
+            return None
+        if self._overdue():
+            deadline = self.job.spec.active_deadline_sec
+            return Code.FrameworkDeadlineExceeded.completion(f"activeDeadlineSec {deadline} has passed")
+        if self.job.spec.suspend and self.state != S.CREATION_PENDING:
+            return Code.SuspendFrameworkRequested.completion("User has requested to suspend the Framework")
         return None
 
     def ceased(self, child: JSON | None) -> bool:
@@ -241,6 +337,9 @@ class _FrameworkRun(RetriedAttempt[FrameworkStatus]):
         # With its pods gone, a background deletion ends it in one request.
         if self._tasks_are_over():
             super().remove(child)
+
+    def snapshot(self, status: FrameworkStatus) -> Callable[[JSON], Iterable[Snapshot]]:
+        return partial(framework_retry, status)
 
     def renew(self, attempt_id: int) -> None:
         self.edit().attempt_status = _new_attempt(self.job, attempt_id, self.plan.stamp)

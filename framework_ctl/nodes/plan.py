@@ -1,6 +1,6 @@
 """What a sync returns, and what the loop needs to know about a kind of job."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import Generic, NamedTuple, Protocol, TypeVar
@@ -22,6 +22,13 @@ class Notice(NamedTuple):
     message: str
 
 
+class Snapshot(NamedTuple):
+    """An object as it was before a retry or a deletion."""
+
+    trigger: str
+    obj: JSON
+
+
 @dataclass(slots=True)
 class Plan(Generic[Job]):
     # The job as it should be stored: the very object that was synced, if nothing changed.
@@ -35,6 +42,8 @@ class Plan(Generic[Job]):
     weight: int = 0
     moves: list[Move] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
+    # Each is given the stored job, and only if snapshots are logged.
+    snapshots: list[Callable[[JSON], Iterable[Snapshot]]] = field(default_factory=list)
     stamp: str = field(init=False)
 
     def __post_init__(self) -> None:
