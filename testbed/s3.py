@@ -1,8 +1,10 @@
 """A real S3 server, SeaweedFS, with one bucket."""
 
+import atexit
 import json
 import secrets
 import subprocess
+from pathlib import Path
 
 from framework_ctl.api.resources import JSON
 from testbed.processes import Processes, free_ports
@@ -47,6 +49,10 @@ class S3Server:
             "seaweedfs", [weed, "server", *flags], {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
         )
         server.wait_for_line("Start Seaweed S3 API Server")
+        # It has no setting for where these go.
+        for port in ports.values():
+            for socket in Path("/tmp").glob(f"seaweedfs-*-grpc-{port}.sock"):
+                atexit.register(socket.unlink, missing_ok=True)
         master = f"-master={address}:{ports['master.port']}.{ports['master.port.grpc']}"
         order = f"s3.bucket.create -name {BUCKET}\n".encode()
         subprocess.run([weed, "shell", master], input=order, capture_output=True, check=True, timeout=120)
