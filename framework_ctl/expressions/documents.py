@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -84,7 +84,7 @@ def _digest(text: str) -> str:
     return sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
-def _strings(skeleton: str) -> list[yaml.ScalarToken]:
+def _strings(skeleton: str) -> list[Any]:
     try:
         tokens = yaml.scan(skeleton, yaml.SafeLoader)
         return [token for token in tokens if isinstance(token, yaml.ScalarToken) and token.style]

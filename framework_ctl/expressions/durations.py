@@ -24,7 +24,7 @@ class Duration:
             return cls(0)
         if len(text) > 256 or not _DURATION.fullmatch(text):
             raise ExpressionError(
-                f"invalid duration {shorten(text)!r}: write one such as 90s or 1h30m (units: ns, us, ms, s, m, h)"
+                f"invalid duration {shorten(text)!r}: write it like 1h30m (units: ns, us, ms, s, m, h)"
             )
         total = sum(
             int(whole + fraction) * _UNITS[unit] // 10 ** len(fraction)

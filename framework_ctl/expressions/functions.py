@@ -23,9 +23,9 @@ _DIGITS = re.compile(r"[-+]?[0-9]{1,30}")
 
 
 def as_int(value: Any) -> int:
-    if type(value) in NUMBERS or (isinstance(value, str) and _DIGITS.fullmatch(value)):
-        if -(2**63) <= int(value) < 2**63:
-            return int(value)
+    numeric = type(value) in NUMBERS or (isinstance(value, str) and _DIGITS.fullmatch(value))
+    if numeric and -(2**63) <= int(value) < 2**63:
+        return int(value)
     raise ValueError(f"{shorten(go_format(value), 60)!r} is not a 64-bit integer")
 
 

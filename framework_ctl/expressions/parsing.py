@@ -49,7 +49,7 @@ def parse(grammar: str, text: str) -> Node:
         if error.token.type == "$END":
             raise ExpressionError("unexpected end") from None
         raise _unexpected(text, error.token.start_pos or 0) from None
-    level = [tree]
+    level: list[Node] = [tree]
     for _ in range(MAX_NESTING + 1):
         level = [child for node in level if isinstance(node, Tree) for child in node.children]
         if not level:

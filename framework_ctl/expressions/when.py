@@ -226,7 +226,7 @@ def _binary(budget: Budget, symbol: str, left: Any, right: Any) -> object:
         if symbol in ("=~", "!~"):
             return patterns.matches(budget, right, left) == (symbol == "=~")
         if symbol in _ORDER:
-            instants = _instant(left), _instant(right)
+            instants: tuple[Any, Any] = _instant(left), _instant(right)
             return _ORDER[symbol](*(instants if type(instants[0]) is type(instants[1]) else (left, right)))
     raise ExpressionError(
         f"{symbol} can't be used on {_show(left)} and {_show(right)} (quotes make an operand a string)"
