@@ -1,6 +1,7 @@
 """Short ways to write and read Frameworks in tests."""
 
 import json
+import re
 from typing import Any
 
 from framework_ctl.api.framework_status import FrameworkStatus
@@ -8,6 +9,10 @@ from framework_ctl.api.resources import FRAMEWORK, JSON
 from testbed.kubelet import ANNOTATION
 
 FOREVER = {"seconds": 1e9}
+# A line as OpenPAI's collector takes it apart: klog's header, a message that names the trigger, and JSON.
+_SNAPSHOT = re.compile(
+    r"^\w\d{4} \S*\s+\d+\s+[^ \]]+\] .*(On[A-Z]\w+).*: ObjectSnapshot: (.+\})$", re.MULTILINE
+)
 
 
 def retries(count: int, fancy: bool = False) -> JSON:
@@ -33,6 +38,10 @@ def role(
     }
 
 
+def after(role: JSON, **needed: str) -> JSON:
+    return role | {"dependsOn": [{"name": name, "status": status} for name, status in needed.items()]}
+
+
 def framework(*roles: JSON, name: str = "job", **spec: Any) -> JSON:
     return {
         "apiVersion": FRAMEWORK.api_version,
@@ -52,6 +61,18 @@ def tasks(status: JSON) -> list[JSON]:
 def code(status: JSON) -> int:
     """The completion code of a Framework or a task."""
     return status["attemptStatus"]["completionStatus"]["code"]
+
+
+def conditions(status: JSON) -> dict[str, bool]:
+    return {each["type"]: each["status"] == "True" for each in status.get("conditions", ())}
+
+
+def snapshots(log: str) -> dict[str, list[JSON]]:
+    """The objects in a controller's log, by trigger."""
+    found: dict[str, list[JSON]] = {}
+    for trigger, text in _SNAPSHOT.findall(log):
+        found.setdefault(trigger, []).append(json.loads(text))
+    return found
 
 
 def counts(status: JSON) -> tuple[int, int]:

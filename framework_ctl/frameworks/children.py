@@ -49,10 +49,16 @@ def build_config_map(meta: ObjectMeta, attempt: FrameworkAttemptStatus) -> JSON:
 def task_variables(
     meta: ObjectMeta, attempt: FrameworkAttemptStatus, role: TaskRoleStatus, task: TaskStatus
 ) -> dict[str, str]:
-    return _attempt_variables(meta, attempt) | {
+    """In the order that FrameworkController gives them to a container."""
+    return {
+        "FC_FRAMEWORK_NAMESPACE": meta.namespace,
+        NAME_LABEL: meta.name,
         "FC_TASKROLE_NAME": role.name,
         "FC_TASK_INDEX": str(task.index),
+        "FC_CONFIGMAP_NAME": attempt.config_map_name,
         "FC_POD_NAME": task.attempt_status.pod_name,
+        FRAMEWORK_UID: meta.uid,
+        FRAMEWORK_ATTEMPT: str(attempt.id),
         "FC_FRAMEWORK_ATTEMPT_INSTANCE_UID": attempt.instance_uid or "",
         "FC_CONFIGMAP_UID": attempt.config_map_uid or "",
         "FC_TASKROLE_UID": role.instance_uid,
