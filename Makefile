@@ -10,6 +10,14 @@ BIN := .venv/bin
 	$(BIN)/pip install --quiet --no-deps --editable .
 	touch $@
 
+# Where no sandbox can work, the examples run as plain processes, and `run` says so.
+demo: .venv/run
+	@runtime=sandbox; $(BIN)/python -m framework_ctl.local.check_sandbox || \
+		{ runtime=host; echo "make demo: passing --runtime host"; }; \
+	set -ex; \
+	$(BIN)/framework-ctl run --runtime $$runtime examples/framework.yaml; \
+	$(BIN)/framework-ctl run --runtime $$runtime examples/pipeline.yaml
+
 .venv/dev: .venv/run requirements/dev.txt
 	$(BIN)/pip install --quiet --requirement requirements/dev.txt
 	touch $@

@@ -29,6 +29,12 @@ class BadFiles(BadInput):
         self.findings = findings
 
 
+class Refused(Exception):
+    """Ends a command with exit code 1: the job is not in a state that allows it."""
+
+
 def printable(text: str) -> str:
     """One line, in which a user's text can't send commands to the terminal."""
+    if text.isprintable():
+        return text
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

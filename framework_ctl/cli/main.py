@@ -1,14 +1,18 @@
 """The `framework-ctl` command."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 from typing import NoReturn
 
 from framework_ctl.api.errors import ApiError, InvalidObject
-from framework_ctl.cli.errors import BadFiles, BadInput, printable
+from framework_ctl.cli.errors import BadFiles, BadInput, Refused, printable
+from framework_ctl.local.errors import LocalError
 
 PROGRAM = "framework-ctl"
 
@@ -16,11 +20,28 @@ PROGRAM = "framework-ctl"
 # Only the one that was asked for is imported.
 COMMANDS = {
     "run": "Run jobs on this machine, with no cluster",
+    "submit": "Start jobs and leave them running",
+    "list": "List jobs",
+    "get": "Show a job's tasks or steps",
+    "watch": "Follow a job until it ends",
+    "logs": "Print a job's output",
+    "explain": "Say why a job waits, or why it failed",
+    "stop": "Stop jobs, and let exit handlers run",
+    "terminate": "Stop jobs, with no exit handlers",
+    "suspend": "Pause jobs",
+    "resume": "Let suspended or unstarted jobs go on",
+    "retry": "Go on with a job that failed or was cut off",
+    "scale": "Change how many tasks a Framework's roles have",
+    "delete": "Delete jobs, with their pods and logs",
     "lint": "Check files without running them",
     "install": "Install the resource definitions in a cluster",
     "controller": "Run the controller against a cluster",
+    "barrier": "In a pod, wait until all tasks of its Framework have addresses",
     "diagram": "Print the state machines",
+    "completion": "Print a shell's completion script",
 }
+# The commands that share a module. It finds which was asked for in `args.command`.
+_SHARED = dict.fromkeys(("stop", "terminate", "suspend", "resume", "delete"), "control")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -30,6 +51,10 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 for success, 1 for a job or request that failed, and 2 for bad input."""
+    if argv is None:
+        # A short command is mostly imports, which leave no garbage to look for, then or at exit.
+        gc.set_threshold(200_000, 20, 50)
+        atexit.register(gc.freeze)
     try:
         return _dispatch(sys.argv[1:] if argv is None else list(argv))
     except BadFiles as error:
@@ -41,7 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader has gone, so Python's last flush must not find the pipe either.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (ApiError, OSError) as error:
+    except (ApiError, LocalError, OSError, Refused) as error:
         return _fail(error, 1)
     except KeyboardInterrupt:
         return 130
@@ -52,11 +77,21 @@ def _fail(error: Exception, code: int) -> int:
     return code
 
 
+def configure_command(name: str, parser: argparse.ArgumentParser) -> ModuleType:
+    command = import_module(f"framework_ctl.cli.{_SHARED.get(name, name)}")
+    parser.set_defaults(command=name)
+    command.configure(parser)
+    return command
+
+
 def _dispatch(argv: list[str]) -> int:
+    if "_ARGCOMPLETE" in os.environ:
+        from framework_ctl.cli.completion import complete
+
+        complete()
     if argv and argv[0] in COMMANDS:
-        command = import_module(f"framework_ctl.cli.{argv[0]}")
         parser = _Parser(prog=f"{PROGRAM} {argv[0]}", description=COMMANDS[argv[0]])
-        command.configure(parser)
+        command = configure_command(argv[0], parser)
         code: int = command.run(parser.parse_intermixed_args(argv[1:]))
         sys.stdout.flush()
         return code

@@ -20,6 +20,7 @@ from framework_ctl.local.runtimes.processes import Spawner
 from framework_ctl.local.runtimes.protocol import Runtime
 from framework_ctl.local.runtimes.sandbox import Sandbox
 from framework_ctl.local.store import POLL_SECONDS
+from framework_ctl.local.tasks import alongside
 
 RUNTIMES = ("sandbox", "host")
 
@@ -63,16 +64,8 @@ async def embedded(
         failures: list[Exception] = []
         store.on_failure = failures.append
         node = Node(store, engine, run, Logs(run.logs, on_log), sockets, failures.append)
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                service = tasks.create_task(_serve(store, node, failures))
-                try:
-                    yield store
-                finally:
-                    service.cancel()
-        except BaseExceptionGroup as group:
-            error = first_cause(group)
-            raise error from error.__cause__
+        async with alongside(_serve(store, node, failures)):
+            yield store
 
 
 def _take(folder: StateFolder, claim: Job | None) -> tuple[Run, int]:

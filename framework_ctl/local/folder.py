@@ -19,6 +19,12 @@ from framework_ctl.local.table import key_of
 _LOCK_SECONDS = 1
 
 
+def default_state_dir() -> Path:
+    if chosen := os.environ.get("FRAMEWORK_CTL_STATE_DIR"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "framework-ctl")
+
+
 class Job(NamedTuple):
     resource: Resource
     namespace: str
@@ -37,6 +43,9 @@ class Run:
         self.store = path / "store.db"
         self.logs = path / "logs"
         self.pods = path / "pods"
+        self.settings = path / "settings.json"
+        # What a run in the background has to say.
+        self.messages = path / "messages.log"
         # Shared by all runs, and the only place that a hostPath volume may name.
         self.artifacts = path.parents[1] / "artifacts"
 
@@ -119,6 +128,9 @@ class StateFolder:
 
     def assign(self, job: Job, run: Run) -> None:
         point(self._link(job), f"../../../runs/{run.path.name}")
+
+    def assigned_at(self, job: Job) -> float:
+        return self._link(job).lstat().st_mtime
 
     def forget(self, job: Job, run: Run) -> None:
         if (current := self.run_of(job)) and current.path == run.path:

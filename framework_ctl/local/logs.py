@@ -2,8 +2,11 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
+
+import orjson
 
 from framework_ctl.api.resources import JSON
 from framework_ctl.local.files import point
@@ -13,6 +16,7 @@ from framework_ctl.local.table import key_of
 OnLog = Callable[[JSON, str, bytes], None]
 CHUNK = 64 * 1024
 _LAST_BYTES, _LAST_LINES = 2048, 80
+_LONGEST_ANNOTATION = 1000
 
 
 class Logs:
@@ -22,6 +26,28 @@ class Logs:
 
     def begin(self, pod: JSON) -> None:
         point(self._folder.joinpath("names", *key_of(pod)), f"../../{pod['metadata']['uid']}")
+        annotations = pod["metadata"].get("annotations", {})
+        brief = {key: value for key, value in annotations.items() if len(value) <= _LONGEST_ANNOTATION}
+        spec = {
+            group: [{"name": container["name"]} for container in pod["spec"].get(group) or ()]
+            for group in ("initContainers", "containers")
+        }
+        # The line end comes first, so that an entry which a full disk cut short spoils no other.
+        with (self._folder / "pods.jsonl").open("ab") as file:
+            file.write(
+                b"\n" + orjson.dumps({"metadata": pod["metadata"] | {"annotations": brief}, "spec": spec})
+            )
+
+    def begun(self, offset: int = 0) -> tuple[list[JSON], int]:
+        """The metadata and containers' names of the pods that have begun, in order, and the next offset."""
+        pods = []
+        with suppress(FileNotFoundError), (self._folder / "pods.jsonl").open("rb") as file:
+            file.seek(offset)
+            for line in file:
+                with suppress(orjson.JSONDecodeError):
+                    pods.append(orjson.loads(line))
+                    offset = file.tell()
+        return pods, offset
 
     def last_uid(self, namespace: str, pod: str) -> str | None:
         link = self._folder / "names" / namespace / pod

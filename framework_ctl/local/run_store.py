@@ -85,6 +85,11 @@ class RunStore(Store):
             elif old := store.peek(*job):
                 await store.delete(*job, uid=old["metadata"]["uid"])
 
+    def remove_if_unused(self) -> None:
+        """Removes the run's folder, if it has no job left and no process runs it."""
+        if not self.jobs() and not self.run.running:
+            remove_tree(self.run.path)
+
     async def logs(
         self,
         namespace: str,

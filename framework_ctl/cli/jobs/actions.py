@@ -1,0 +1,95 @@
+"""What can be asked of a job, on any cluster."""
+
+from collections.abc import Mapping
+
+from tenacity import retry, retry_if_exception, stop_after_attempt, wait_random_exponential
+
+from framework_ctl.api.errors import ApiError
+from framework_ctl.api.parsing import parse, suggest
+from framework_ctl.api.resources import FRAMEWORK, JSON
+from framework_ctl.cli.errors import BadInput, Refused
+from framework_ctl.cli.jobs.following import reread
+from framework_ctl.cli.jobs.view import JobView, view_of
+from framework_ctl.cluster.protocol import Cluster
+
+# For an edit that reads the job and writes it whole, while the controller writes too.
+until_written = retry(
+    retry=retry_if_exception(lambda error: isinstance(error, ApiError) and error.status in (409, 429)),
+    wait=wait_random_exponential(0.02, 1),
+    stop=stop_after_attempt(20),
+    reraise=True,
+)
+
+
+def _require_unfinished(job: JobView) -> None:
+    if job.finished or job.deleted:
+        raise Refused(f"{job.title} has already ended: {job.phase}")
+
+
+async def _patch(cluster: Cluster, job: JobView, spec: JSON) -> JobView:
+    _require_unfinished(job)
+    body = {"metadata": {"uid": job.uid}, "spec": spec}
+    return view_of(await cluster.patch(job.resource, job.namespace, job.name, body))
+
+
+async def stop(cluster: Cluster, job: JobView) -> JobView:
+    if job.resource == FRAMEWORK:
+        return await _patch(cluster, job, {"executionType": "Stop"})
+    return await _patch(cluster, job, {"shutdown": job.spec.get("shutdown") or "Stop"})
+
+
+async def terminate(cluster: Cluster, job: JobView) -> JobView:
+    if job.resource == FRAMEWORK:
+        return await stop(cluster, job)
+    return await _patch(cluster, job, {"shutdown": "Terminate"})
+
+
+async def suspend(cluster: Cluster, job: JobView) -> JobView:
+    return await _patch(cluster, job, {"suspend": True})
+
+
+@until_written
+async def resume(cluster: Cluster, job: JobView) -> JobView:
+    _require_unfinished(job := await reread(cluster, job))
+    if not job.hold:
+        raise Refused(f"{job.title} is not suspended")
+    if job.resource == FRAMEWORK:
+        start = {"executionType": "Start"} if job.spec.get("executionType") == "Create" else {}
+        return await _patch(cluster, job, {"suspend": None, **start})
+    from framework_ctl.cli.jobs.retrying import rewritten
+    from framework_ctl.workflows.errors import StepError
+    from framework_ctl.workflows.rewrites import resumed
+
+    try:
+        body = rewritten(job, resumed, without=["suspend"])
+    except StepError as error:
+        raise Refused(str(error)) from None
+    return view_of(await cluster.update(job.resource, body))
+
+
+async def scale(cluster: Cluster, job: JobView, counts: Mapping[str, int]) -> JobView:
+    """Sets the number of tasks in roles, by their names."""
+    from framework_ctl.api.framework import FrameworkSpec
+
+    if job.resource != FRAMEWORK:
+        raise BadInput(f"{job.title} has no roles; only a Framework can be scaled")
+    _require_unfinished(job)
+    roles = list(job.spec.get("taskRoles") or ())
+    places = {role["name"]: index for index, role in enumerate(roles)}
+    operations: list[JSON] = [{"op": "test", "path": "/metadata/uid", "value": job.uid}]
+    for name, count in counts.items():
+        if (index := places.get(name)) is None:
+            hint = suggest(name, places) or f"; it has {', '.join(places)}"
+            raise BadInput(f"{job.title} has no role {name!r}{hint}")
+        roles[index] = roles[index] | {"taskNumber": count}
+        operations += [
+            {"op": "test", "path": f"/spec/taskRoles/{index}/name", "value": name},
+            {"op": "add", "path": f"/spec/taskRoles/{index}/taskNumber", "value": count},
+        ]
+    parse(FrameworkSpec, job.spec | {"taskRoles": roles}, ("spec",))
+    return view_of(await cluster.patch(job.resource, job.namespace, job.name, operations))
+
+
+async def delete(cluster: Cluster, job: JobView) -> JobView:
+    await cluster.delete(job.resource, job.namespace, job.name, uid=job.uid)
+    return view_of(job.raw, deleted=True)

@@ -1,0 +1,162 @@
+"""Runs jobs in this process: the controller, on the embedded cluster."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from framework_ctl.api.config import Config, WorkflowDefaults
+from framework_ctl.api.parsing import dump, parse
+from framework_ctl.api.resources import FRAMEWORK, JSON, POD, WORKFLOW
+from framework_ctl.cli.jobs.bundle import Bundle, create
+from framework_ctl.cli.jobs.following import OnChange, follow, follow_all, reread
+from framework_ctl.cli.jobs.view import JobView, view_of
+from framework_ctl.controller.loop import Controller
+from framework_ctl.local.cluster import embedded
+from framework_ctl.local.edits import is_terminal
+from framework_ctl.local.folder import Job, Run
+from framework_ctl.local.run_store import RunStore
+from framework_ctl.local.store import POLL_SECONDS
+from framework_ctl.local.tasks import alongside
+from framework_ctl.nodes.plan import Kind
+from framework_ctl.workflows.names import INSTANCE_LABEL
+
+# Called with a job, one of its pods, a container's name and a line of output.
+OnOutput = Callable[[JobView, JSON, str, bytes], None]
+
+
+def _default_config() -> Config:
+    """Defaults need no validation, and building the validators would take a tenth of a short run."""
+    return Config.model_construct(set(), workflow_defaults=WorkflowDefaults.model_construct())
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Kept with a run, so that a retry goes on in the same way."""
+
+    runtime: str = "sandbox"
+    config: Config = field(default_factory=_default_config)
+
+    def save(self, run: Run) -> None:
+        draft = run.settings.with_suffix(".new")
+        config = dump(self.config) if self.config.model_fields_set else None
+        draft.write_bytes(orjson.dumps({"runtime": self.runtime, "config": config}))
+        draft.replace(run.settings)
+
+    @classmethod
+    def of(cls, run: Run) -> "Settings":
+        if not run.settings.exists():
+            return cls()
+        saved = orjson.loads(run.settings.read_bytes())
+        return cls(saved["runtime"], parse(Config, saved["config"]) if saved["config"] else _default_config())
+
+
+class Session:
+    """One run. Its pods run for as long as it is open, and its jobs get on inside `controlling`."""
+
+    cluster: RunStore
+
+    def __init__(self, settings: Settings, on_output: OnOutput | None) -> None:
+        self.settings = settings
+        self._on_output = on_output
+        self._owners: dict[tuple[str, str, str], JobView] = {}
+
+    async def create(self, bundle: Bundle) -> list[JobView]:
+        """Each job replaces an earlier one of its name, unless another process is running that."""
+        jobs = [self._for_this_controller(raw) for raw in bundle.jobs]
+        return [view_of(raw) for raw in await create(self.cluster, replace(bundle, jobs=jobs))]
+
+    def _for_this_controller(self, raw: JSON) -> JSON:
+        """No other controller is here to run a Workflow with another instance ID."""
+        labels, instance = dict(raw["metadata"].get("labels", {})), self.settings.config.instance_id
+        if raw["kind"] != WORKFLOW.kind or labels.pop(INSTANCE_LABEL, "") == instance:
+            return raw
+        labels |= {INSTANCE_LABEL: instance} if instance else {}
+        return raw | {"metadata": raw["metadata"] | {"labels": labels}}
+
+    def jobs(self) -> list[JobView]:
+        return [view_of(raw) for job in self.cluster.jobs() if (raw := self.cluster.peek(*job))]
+
+    def unfinished(self) -> list[JobView]:
+        return [job for job in self.jobs() if not job.finished]
+
+    @asynccontextmanager
+    async def controlling(self) -> AsyncIterator[None]:
+        config = self.settings.config
+        here = {"local": True, "artifact_folder": str(self.cluster.run.artifacts)}
+        config = config.model_copy(update={"executor": config.executor.model_copy(update=here)})
+        async with alongside(Controller(self.cluster, self._kinds(config), config).run()):
+            yield
+
+    def _kinds(self, config: Config) -> list[Kind[Any]]:
+        """A run of Frameworks alone starts sooner without the code of Workflows."""
+        if all(job.resource == FRAMEWORK for job in self.cluster.jobs()):
+            from framework_ctl.frameworks.kind import Frameworks
+
+            return [Frameworks(config)]
+        from framework_ctl.controller.kinds import all_kinds
+
+        return all_kinds(config)
+
+    async def finish(self, on_change: OnChange = lambda _: None) -> list[JobView]:
+        """Runs every unfinished job to its end, also one that another process retries meanwhile."""
+        ended: dict[tuple[str, str], JobView] = {}
+        jobs = self.unfinished()
+        async with self.controlling():
+            while jobs:
+                ended |= {
+                    (job.namespace, job.title): job for job in await follow_all(self.cluster, jobs, on_change)
+                }
+                jobs = self.unfinished()
+                if not jobs and any(job.deleted for job in ended.values()):
+                    await self._let_pods_end()
+        return list(ended.values())
+
+    async def retry(self, job: JobView) -> None:
+        """Readies a job that failed or was cut off, and the jobs that were cut off with it, for `finish`."""
+        from framework_ctl.cli.jobs.retrying import recover, retry
+
+        for each in self.unfinished():
+            if not each.stopping:
+                await recover(self.cluster, each)
+        job = await reread(self.cluster, job)
+        if job.stopping and not job.finished:
+            async with self.controlling():
+                job = await follow(self.cluster, job, lambda _: None)
+        if job.finished:
+            await retry(self.cluster, job)
+
+    async def _let_pods_end(self) -> None:
+        """A deleted job's pods get their grace period."""
+        while any(  # noqa: ASYNC110
+            not is_terminal(pod) and pod["metadata"].get("deletionGracePeriodSeconds") != 0
+            for pod in self.cluster.objects(POD)
+        ):
+            await asyncio.sleep(POLL_SECONDS)
+
+    def heard(self, pod: JSON, container: str, line: bytes) -> None:
+        namespace, labels = pod["metadata"]["namespace"], pod["metadata"].get("labels", {})
+        for _ in range(2):
+            for label, name in labels.items():
+                if self._on_output and (job := self._owners.get((namespace, label, name))):
+                    self._on_output(job, pod, container, line)
+                    return
+            jobs = (view_of(raw) for kind in (FRAMEWORK, WORKFLOW) for raw in self.cluster.objects(kind))
+            self._owners |= {(job.namespace, job.pod_label, job.name): job for job in jobs}
+
+
+@asynccontextmanager
+async def open_session(
+    state_dir: Path, settings: Settings, on_output: OnOutput | None = None, *, claim: Job | None = None
+) -> AsyncIterator[Session]:
+    """A new run; or, with `claim`, the run of that job, which no process may be running."""
+    session = Session(settings, on_output)
+    on_log = session.heard if on_output else None
+    async with embedded(state_dir, settings.runtime, on_log, claim=claim) as session.cluster:
+        with session.cluster.folder.errors():
+            settings.save(session.cluster.run)
+        yield session

@@ -1,0 +1,184 @@
+"""A Workflow's nodes as rows, each inside what contains it."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import groupby
+
+from framework_ctl.api.parsing import parse
+from framework_ctl.api.resources import JSON, WORKFLOW
+from framework_ctl.api.times import seconds
+from framework_ctl.api.workflow import NodeStatus, NodeType, WorkflowStatus
+from framework_ctl.cli.jobs.view import ENDED, FAILURES, Cause, JobView, Row, gathered
+from framework_ctl.workflows import names
+from framework_ctl.workflows.lineage import Lineage, is_hook
+from framework_ctl.workflows.pod_step import state_of
+from framework_ctl.workflows.progress import parse_progress
+from framework_ctl.workflows.retries import _WHY_NOT
+from states import workflow
+from states.node import NODE
+from states.retry import RULES, Rule
+from states.workflow import GROUP, Phase
+
+_ITEM = re.compile(r"(?:\[\d+\])?\.([^.(]+)\((\d+):")
+_BACKOFF = re.compile(r"Backoff for ([\d.e+]+) seconds")
+_GROUP_INDEX = re.compile(r"\[\d+\](?=\.)")
+_SHUT_DOWN = "workflow shutdown with strategy"
+# Messages that say only what the rows show.
+_NO_NEWS = ("child '", "Stopped with strategy")
+
+
+def _rule(node: NodeStatus) -> Rule:
+    """The rule by which a Retry node gave up, which its message tells."""
+    name = next((name for name, words in _WHY_NOT.items() if words == node.message), "not-covered")
+    if node.message.startswith((_SHUT_DOWN, "Step exceeded its deadline")):
+        name = "stopped"
+    elif node.message.startswith("Max duration"):
+        name = "max-duration"
+    return next(rule for rule in RULES if rule.name == name)
+
+
+class WorkflowView(JobView):
+    resource = WORKFLOW
+    pod_label = names.WORKFLOW_LABEL
+
+    @property
+    def _stored(self) -> JSON:
+        return self.raw.get("status") or {}
+
+    @cached_property
+    def status(self) -> WorkflowStatus:
+        return parse(WorkflowStatus, self._stored, ("status",))
+
+    @cached_property
+    def lineage(self) -> Lineage:
+        return Lineage(self.status.nodes)
+
+    @property
+    def own_phase(self) -> str:
+        phase = self._stored.get("phase") or "Pending"
+        return "Stopped" if self._stored.get("message", "").startswith("Stopped with strategy") else phase
+
+    @property
+    def stopping(self) -> bool:
+        return bool(self.spec.get("shutdown"))
+
+    @property
+    def hold(self) -> str:
+        if self.spec.get("suspend"):
+            return "its spec.suspend is true"
+        for node in self.status.nodes.values():
+            if node.type == NodeType.SUSPEND and node.phase == Phase.RUNNING:
+                return f"the step {node.display_name} is suspended"
+        return ""
+
+    @property
+    def progress(self) -> tuple[int, int]:
+        return parse_progress(self._stored.get("progress") or "") or (0, 0)
+
+    @property
+    def head(self) -> Row:
+        status = self._stored
+        started, finished = status.get("startedAt"), status.get("finishedAt")
+        message = status.get("message") or ""
+        row = Row(
+            "", self.title, self.phase, "" if message.startswith(_NO_NEWS) else message, started, finished
+        )
+        row.machine, row.since = workflow.WORKFLOW, finished or started
+        row.state = Phase.NEW if self.own_phase == "Pending" else status["phase"]
+        return row
+
+    def members(self) -> list[Row]:
+        rows = []
+        for node in sorted(self.lineage.members(), key=is_hook):
+            row = self._row(node)
+            rows += row.children if node.id == self.name and row.children and not row.retries else [row]
+        return rows
+
+    def _row(self, node: NodeStatus) -> Row:
+        name = self._short(node.display_name or node.name, node.template_name)
+        row = Row(node.id, name, str(node.phase), node.message, node.started_at, node.finished_at)
+        row.machine, row.state, row.since = GROUP, node.phase, node.finished_at or node.started_at
+        if node.message.startswith(_SHUT_DOWN):
+            row.phase, row.message = "Stopped", ""
+        if node.type == NodeType.POD:
+            template = (node.template_ref or {}).get("template", node.template_name)
+            form = self.raw["metadata"].get("annotations", {}).get(names.POD_NAME_FORMAT, "v2")
+            row.pod, row.host = names.pod_name(self.name, template, node.id, form), node.host_node_name
+            row.machine, row.state = NODE, state_of(node)
+            row.since = node.attempt.since if node.attempt else row.since
+            return row
+        row.children = list(self._member_rows(node))
+        if node.type == NodeType.RETRY and row.children:
+            row.retries, last = len(row.children) - 1, row.children[-1]
+            if (backoff := _BACKOFF.fullmatch(node.message)) and last.finished:
+                row.phase, row.message = "Retrying", ""
+                row.retry_at = seconds(last.finished) + float(backoff[1])
+            elif not row.retries:
+                last.name = row.name
+                return last
+        elif node.type == NodeType.SUSPEND and node.phase == Phase.RUNNING:
+            row.phase = "Suspended"
+        elif node.message.startswith(_NO_NEWS):
+            row.message = ""
+        return row
+
+    def _member_rows(self, holder: NodeStatus) -> Iterator[Row]:
+        """Step groups get no row, and a step's loop gets one."""
+        members = self.lineage.members(holder.id)
+        if holder.type == NodeType.STEP_GROUP:
+            start = len(holder.name)
+            for loop, nodes in groupby(
+                members, lambda node: (item := _ITEM.match(node.name, start)) and item[1]
+            ):
+                rows = list(map(self._row, nodes))
+                yield from [gathered(f"{holder.id}/{loop}", loop, rows)] if loop else rows
+            return
+        for node in members:
+            if node.type == NodeType.STEP_GROUP:
+                yield from self._member_rows(node)
+            else:
+                yield self._row(node)
+
+    def _short(self, name: str, template: str) -> str:
+        """The entrypoint's node has the Workflow's name, and goes by its template's."""
+        rest = name.removeprefix(self.name)
+        if rest == name or rest[:1] not in ("", "(", "[", "."):
+            return name
+        rest = _GROUP_INDEX.sub("", rest)
+        return rest[1:] if rest.startswith(".") else template + rest
+
+    def cause(self) -> Cause | None:
+        """Goes down through what failed, to the earliest failure that nothing outlived."""
+        lineage, holder = self.lineage, None
+        rules: list[tuple[str, Rule]] = []
+        while True:
+            members = lineage.members(holder.id if holder else "")
+            if holder and holder.type == NodeType.RETRY:
+                rules.insert(0, (self._short(holder.display_name, holder.template_name), _rule(holder)))
+                members = members[-1:]
+            if not (failed := [node for node in members if node.phase in FAILURES]):
+                break
+            named = holder.message if holder else ""
+            holder = min(
+                failed,
+                key=lambda node: (
+                    f"'{node.id}'" not in named,
+                    is_hook(node),
+                    self._outlived(node),
+                    node.finished_at or "",
+                ),
+            )
+        if holder is None or (row := self._row(holder)).phase not in ENDED:
+            return None
+        row.name, row.message = self._short(holder.name, holder.template_name), row.message or holder.message
+        return Cause(row, rules)
+
+    def _outlived(self, node: NodeStatus) -> bool:
+        ends = node.outbound_nodes or [each.id for each in self.lineage.members(node.id)[-1:]] or [node.id]
+        return all(each in self.lineage.survived for each in ends)
+
+    def pod_title(self, pod: JSON) -> str:
+        metadata = pod["metadata"]
+        name = metadata.get("annotations", {}).get(names.NODE_NAME, metadata["name"])
+        return self._short(name, self.spec.get("entrypoint") or self.name)

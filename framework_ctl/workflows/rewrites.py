@@ -1,0 +1,144 @@
+"""What a client does to a Workflow's status: retry it, resume it, or go on after its pods were lost."""
+
+from collections.abc import Collection
+from typing import Any
+
+from framework_ctl.api.resources import JSON
+from framework_ctl.api.workflow import NodeStatus, NodeType
+from framework_ctl.workflows import names
+from framework_ctl.workflows.errors import StepError
+from framework_ctl.workflows.graph import UNSUCCESSFUL, Cursor, is_finished
+from framework_ctl.workflows.job import WorkflowJob
+from framework_ctl.workflows.lineage import Lineage, is_hook
+from states.workflow import GROUP, WORKFLOW, Phase, PhaseTrigger
+
+_GROUPS = (NodeType.STEPS, NodeType.STEP_GROUP, NodeType.DAG, NodeType.TASK_GROUP, NodeType.RETRY)
+
+
+def _with_status(job: WorkflowJob, **fields: Any) -> WorkflowJob:
+    return job._replace(status=job.status.model_copy(update=fields))
+
+
+def _moved(node: NodeStatus, trigger: PhaseTrigger, **fields: Any) -> NodeStatus:
+    GROUP.fire(cursor := Cursor(node.phase), trigger, node.id)
+    return node.model_copy(update={"phase": cursor.state, **fields})
+
+
+def _afresh(node: NodeStatus, now: str) -> NodeStatus:
+    """A new pod node, in the old one's place in the graph."""
+    declared = [
+        {key: value for key, value in each.items() if key != "value" or "valueFrom" not in each}
+        for each in (node.outputs or {}).get("parameters", ())
+    ]
+    kept = {"id", "name", "display_name", "type", "template_name", "template_ref", "template_scope"}
+    kept |= {"boundary_id", "node_flag", "inputs", "children", "memoization_status"}
+    return NodeStatus(
+        phase=Phase.PENDING,
+        started_at=now,
+        finished_at=None,
+        outputs={"parameters": declared} if declared else None,
+        **{field: getattr(node, field) for field in kept},
+    )
+
+
+def retried(job: WorkflowJob, now: str) -> WorkflowJob:
+    """As `argo retry`: what failed is removed with all that came after it, and what held it runs again.
+
+    A failure after which something succeeded stays. Raises IllegalMove if the Workflow has not finished.
+    """
+    WORKFLOW.fire(Cursor(job.state), PhaseTrigger.RETRY, job.meta.name)
+    lineage = Lineage(job.status.nodes)
+    reopened, doomed = _failures(lineage, job.meta.name)
+    removed = lineage.reach(doomed)
+    # A step group that is left empty begins again when its turn comes.
+    removed |= lineage.reach(
+        node
+        for node in reopened
+        if node.type == NodeType.STEP_GROUP and removed.issuperset(node.children or ())
+    )
+    again = {node.id for node in reopened}
+    nodes = {}
+    for node in job.status.nodes.values():
+        if node.id in removed:
+            continue
+        if node.id in again:
+            fresh = {"started_at": now, "finished_at": None, "outputs": None, "outbound_nodes": None}
+            node = _moved(node, PhaseTrigger.RETRY, message="", **fresh)
+        elif node.pod_ip and node.phase == Phase.SUCCEEDED and node.boundary_id in again:
+            # A daemon, which the steps that run again will need.
+            node = node if node.node_flag else _afresh(node, now)
+        if node.children and not removed.isdisjoint(node.children):
+            node = node.model_copy(
+                update={"children": [each for each in node.children if each not in removed] or None}
+            )
+        nodes[node.id] = node
+    dropped = (names.COMPLETED_LABEL, names.ARCHIVING_LABEL)
+    labels = {key: value for key, value in job.meta.labels.items() if key not in dropped}
+    conditions = [each for each in job.status.conditions if each.get("type") != "Completed"]
+    return _with_status(
+        job._replace(meta=job.meta.model_copy(update={"labels": labels})),
+        phase="",
+        message="",
+        started_at=now,
+        finished_at=None,
+        nodes=nodes,
+        conditions=[*conditions, {"type": "Completed", "status": "False"}],
+    )
+
+
+def _failures(lineage: Lineage, root: str) -> tuple[list[NodeStatus], list[NodeStatus]]:
+    """The groups to reopen, and the nodes to remove."""
+    reopened: list[NodeStatus] = []
+    doomed = [node for node in lineage.members() if node.name == f"{root}.onExit"]
+    pending = [node for node in lineage.members() if node not in doomed]
+    while pending:
+        node = pending.pop()
+        members = lineage.members(node.id)
+        if node.phase not in (*UNSUCCESSFUL, Phase.OMITTED):
+            continue
+        if node.type not in _GROUPS or node.phase == Phase.OMITTED:
+            doomed += [] if node.id in lineage.survived else [node]
+        elif node.type == NodeType.RETRY and members and members[-1].type not in _GROUPS:
+            # The step gets all of its retries again.
+            if members[-1].id not in lineage.survived:
+                reopened.append(node)
+                doomed += lineage.after(node)
+        else:
+            reopened.append(node)
+            pending += members[-1:] if node.type == NodeType.RETRY else members
+            doomed += (
+                each for each in lineage.after(node) if is_hook(each) and each.name.endswith(".onExit")
+            )
+    return reopened, doomed
+
+
+def continued(job: WorkflowJob, lost: Collection[str], now: str) -> WorkflowJob:
+    """The unfinished steps among `lost` run again, at no cost to their retries. Their pods must go."""
+    nodes = dict(job.status.nodes)
+    for node in (nodes[each] for each in lost if each in nodes):
+        if not is_finished(node) and not (node.attempt and node.attempt.verdict):
+            nodes[node.id] = _afresh(node, now)
+    return _with_status(job, nodes=nodes)
+
+
+def resumed(job: WorkflowJob, now: str) -> WorkflowJob:
+    """As `argo resume`: each suspended step succeeds, with its outputs' defaults. Raises StepError."""
+    nodes = dict(job.status.nodes)
+    for node in job.status.nodes.values():
+        if node.type == NodeType.SUSPEND and node.phase == Phase.RUNNING:
+            outputs = node.outputs
+            if outputs and outputs.get("parameters"):
+                outputs = outputs | {"parameters": [_supplied(node, each) for each in outputs["parameters"]]}
+            nodes[node.id] = _moved(node, PhaseTrigger.SUCCEED, finished_at=now, outputs=outputs)
+    return _with_status(job, nodes=nodes)
+
+
+def _supplied(node: NodeStatus, parameter: JSON) -> JSON:
+    source = parameter.get("valueFrom") or {}
+    if "supplied" not in source:
+        return parameter
+    if "default" not in source:
+        raise StepError(f"the step {node.display_name} needs a value for its output {parameter['name']}")
+    return {key: value for key, value in parameter.items() if key != "valueFrom"} | {
+        "value": source["default"]
+    }
