@@ -23,7 +23,8 @@ class Action(StrEnum):
 
 ACTIONS = {
     Action.CREATE: "Create the attempt's pod or ConfigMap.",
-    Action.PROVIDE: "Create or resize a Framework attempt's Service and PodGroups.",
+    Action.PROVIDE: "Create what pods need beside them (a Service, PodGroups, claims, a disruption budget), "
+    "or the pod that deletes a finished Workflow's artifacts.",
     Action.DELETE: "Delete the pod or ConfigMap, gracefully and by UID.",
     Action.FORCE_DELETE: "Delete a pod with no grace period, after `podGracefulDeletionTimeoutSec`.",
     Action.HALT: "End a Workflow's pod through its deadline, which keeps the pod and its logs.",

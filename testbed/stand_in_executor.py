@@ -27,6 +27,8 @@ def task_result(pod: JSON, *, complete: bool = True) -> JSON | None:
         return None
     target, text = orders["result"], " ".join(main_container(pod).get("args", ())).replace("$$", "$")
     outputs: JSON = {"parameters": [{"name": name, "value": text} for name, *_ in orders["parameters"]]}
+    if orders["outputs"]:
+        outputs["artifacts"] = orders["outputs"]
     if orders["captureResult"]:
         outputs["result"] = text
     labels = target["labels"] | {

@@ -103,6 +103,11 @@ class World:
     def started(self) -> list[str]:
         return [start.name for start in self.kubelet.starts]
 
+    @property
+    def most_at_once(self) -> int:
+        starts = self.kubelet.starts
+        return max(sum(other.started <= start.started < other.ended for other in starts) for start in starts)
+
     async def until(self, condition: Callable[[], object], within: float = 3600) -> None:
         changed = asyncio.Event()
         unsubscribe = self.store.subscribe(lambda _: changed.set())

@@ -239,3 +239,25 @@ class Artifact(ArtifactLocation):
 class ArtifactRepositoryRef(Spec):
     config_map: str = ""
     key: str = ""
+
+
+class S3ArtifactRepository(S3Bucket):
+    key_format: str = ""
+    key_prefix: str = ""
+
+
+class GCSArtifactRepository(GCSBucket):
+    key_format: str = ""
+
+
+class AzureArtifactRepository(AzureBlobContainer):
+    blob_name_format: str = ""
+
+
+class ArtifactRepository(Spec):
+    """Where outputs and logs go when they name no place of their own."""
+
+    archive_logs: bool | None = None
+    s3: S3ArtifactRepository | None = None
+    gcs: GCSArtifactRepository | None = None
+    azure: AzureArtifactRepository | None = None

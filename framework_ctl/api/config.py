@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 import re2
 from pydantic import AfterValidator, Field, model_validator
 
+from framework_ctl.api.artifacts import ArtifactRepository
 from framework_ctl.api.base import Spec
 from framework_ctl.api.executor import ExecutorSettings
 from framework_ctl.api.framework_status import Attribute
@@ -103,6 +104,11 @@ class WorkflowDefaults(Spec):
     spec: WorkflowSpec | None = None
 
 
+class WorkflowRestrictions(Spec):
+    # A running Workflow keeps to the template that it stored, so the two are the same.
+    template_referencing: Literal["", "Strict", "Secure"] = ""
+
+
 class Config(Spec):
     worker_number: int = Field(16, ge=1, description="How many jobs are synced at once.")
     max_requests_in_flight: int = Field(32, ge=1, description="How many API requests are sent at once.")
@@ -147,6 +153,16 @@ class Config(Spec):
     )
     workflow_defaults: WorkflowDefaults = Field(
         default_factory=WorkflowDefaults, description="Values for what a Workflow leaves out."
+    )
+    workflow_restrictions: WorkflowRestrictions = Field(
+        default_factory=WorkflowRestrictions,
+        description="Whether Workflows must come from workflow templates.",
+    )
+    parallelism: int = Field(0, ge=0, description="How many Workflows run at once; 0 is any number.")
+    namespace_parallelism: int = Field(0, ge=0, description="The same, in each namespace.")
+    artifact_repository: ArtifactRepository = Field(
+        default_factory=ArtifactRepository,
+        description="Where artifacts go, unless a namespace has its own place.",
     )
     task_result_timeout_sec: int = Field(
         300, ge=1, description="How long a step's outputs may take to arrive after its pod has succeeded."

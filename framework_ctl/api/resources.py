@@ -19,6 +19,10 @@ POD = Resource("v1", "Pod", "pods", status_subresource=True)
 CONFIG_MAP = Resource("v1", "ConfigMap", "configmaps")
 SECRET = Resource("v1", "Secret", "secrets")
 SERVICE = Resource("v1", "Service", "services", status_subresource=True)
+CLAIM = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims", status_subresource=True)
+DISRUPTION_BUDGET = Resource(
+    "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", status_subresource=True
+)
 EVENT = Resource("v1", "Event", "events")
 LEASE = Resource("coordination.k8s.io/v1", "Lease", "leases")
 CRD = Resource(

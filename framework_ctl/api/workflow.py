@@ -62,6 +62,38 @@ class MemoizationStatus(Model):
     cache_name: str
 
 
+class Waiting(Model):
+    # The lock that a node waits for.
+    waiting: str = ""
+
+
+class Holding(Model):
+    """A semaphore with its holders, or a mutex with its holder."""
+
+    semaphore: str = ""
+    holders: list[str] | None = None
+    mutex: str = ""
+    holder: str = ""
+
+    @property
+    def lock(self) -> str:
+        return self.semaphore or self.mutex
+
+    @property
+    def everyone(self) -> list[str]:
+        return [self.holder] if self.holder else self.holders or []
+
+
+class LockStatus(Model):
+    holding: list[Holding] = Field(default_factory=list)
+    waiting: list[Holding] = Field(default_factory=list)
+
+
+class SynchronizationStatus(Model):
+    semaphore: LockStatus | None = None
+    mutex: LockStatus | None = None
+
+
 class NodeStatus(Model):
     model_config = ConfigDict(extra="allow")
 
@@ -88,6 +120,8 @@ class NodeStatus(Model):
     children: list[str] | None = None
     outbound_nodes: list[str] | None = None
     memoization_status: MemoizationStatus | None = None
+    synchronization_status: Waiting | None = None
+    resources_duration: dict[str, int] | None = None
     task_result_synced: bool | None = None
     attempt: PodAttempt | None = None
 
@@ -104,6 +138,14 @@ class WorkflowStatus(Model):
     nodes: dict[str, NodeStatus] = Field(default_factory=dict)
     outputs: JSON | None = None
     conditions: list[JSON] = Field(default_factory=list)
+    resources_duration: dict[str, int] | None = None
+    stored_templates: dict[str, JSON] = Field(default_factory=dict)
+    stored_workflow_template_spec: JSON | None = None
+    artifact_repository_ref: JSON | None = None
+    persistent_volume_claims: list[JSON] | None = None
+    synchronization: SynchronizationStatus | None = None
+    # Ours: the values of the global parameters that come from ConfigMaps.
+    parameters: dict[str, str] = Field(default_factory=dict)
 
     @model_validator(mode="before")
     @classmethod

@@ -9,7 +9,7 @@ from framework_ctl.api.resources import JSON, Resource
 from framework_ctl.controller.children import Children
 from framework_ctl.controller.holds import Holds
 from framework_ctl.controller.informer import Key, key_of, version_of
-from framework_ctl.nodes.plan import Child, Job, Kind
+from framework_ctl.nodes.plan import Child, Job, Kind, Sharing
 
 
 @dataclass(slots=True)
@@ -46,6 +46,7 @@ class JobCache(Generic[Job]):
         self, kind: Kind[Job], changed: Callable[[Key], None], deleted: Callable[[Resource, JSON], None]
     ) -> None:
         self.kind = kind
+        self.sharing = kind if isinstance(kind, Sharing) else None
         self.changed = changed
         # Is given the whole of each job and child whose deletion the watch shows.
         self.deleted = deleted
@@ -60,9 +61,9 @@ class JobCache(Generic[Job]):
         key = key_of(obj)
         record = self.record(key)
         if deleted and version_of(obj) >= record.version:
-            self.replace(record, None)
+            self.replace(key, record, None)
         elif version_of(obj) > record.version:
-            self.replace(record, obj)
+            self.replace(key, record, obj)
         else:
             return
         self.changed(key)
@@ -70,10 +71,10 @@ class JobCache(Generic[Job]):
     def listed(self, present: set[Key], version: int) -> None:
         for key, record in self.records.items():
             if record.raw is not None and record.version <= version and key not in present:
-                self.replace(record, None)
+                self.replace(key, record, None)
                 self.changed(key)
 
-    def replace(self, record: Record[Job], raw: JSON | None) -> None:
+    def replace(self, key: Key, record: Record[Job], raw: JSON | None) -> None:
         if activity := record.activity:
             same = raw and record.raw and raw["metadata"]["uid"] == record.raw["metadata"]["uid"]
             activity.verified &= bool(same)
@@ -84,6 +85,9 @@ class JobCache(Generic[Job]):
         record.raw, record.finished = digest or raw, digest is not None
         if raw is not None:
             record.version = version_of(raw)
+        if self.sharing:
+            for other in self.sharing.track(key, None if record.finished else raw):
+                self.changed(other)
 
     def retire(self, key: Key) -> None:
         """Frees all that a finished or deleted job no longer needs."""

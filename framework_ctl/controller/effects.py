@@ -99,7 +99,9 @@ class EffectRunner:
         )
 
     async def _look_up(self, effect: Effect) -> None:
-        get = partial(self._cluster.get, effect.resource, self._namespace, effect.name)
+        namespace, _, name = effect.name.rpartition("/")
+        namespace = (namespace or self._namespace) if effect.resource.namespaced else ""
+        get = partial(self._cluster.get, effect.resource, namespace, name)
         asked_at = self._loop.time()
         try:
             self._answered(effect, await self._requests.send(get))

@@ -173,6 +173,8 @@ class Reconciler(Generic[Job]):
         resource, activity, planned_from = self._kind.resource, record.active(), record.raw
         subresource = "status" if resource.status_subresource else ""
         activity.write_in_doubt = True
+        if self._cache.sharing:
+            self._cache.sharing.intend(key, body)
         try:
             reply = await self._requests.send(partial(self._cluster.update, resource, body, subresource))
         except ApiError as error:
@@ -183,7 +185,7 @@ class Reconciler(Generic[Job]):
             return None
         activity.write_in_doubt = False
         if record.raw is not None and version_of(reply) >= record.version:
-            self._cache.replace(record, reply)
+            self._cache.replace(key, record, reply)
             activity.verified = True
         return reply
 
@@ -196,10 +198,10 @@ class Reconciler(Generic[Job]):
             if error.status != 404:
                 raise
             if record.raw is before:
-                self._cache.replace(record, None)
+                self._cache.replace(key, record, None)
         else:
             if version_of(raw) > record.version or (record.raw is None and before is None):
-                self._cache.replace(record, raw)
+                self._cache.replace(key, record, raw)
             record.active().verified = record.raw is not None
         return record.raw is not before
 

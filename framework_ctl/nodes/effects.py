@@ -12,6 +12,7 @@ class Lookup:
     """Ask the server itself about a name. It changes nothing, so it needs no permit."""
 
     resource: Resource
+    # Or `namespace/name`.
     name: str
 
 

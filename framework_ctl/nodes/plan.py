@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from framework_ctl.api.errors import InvalidObject
 from framework_ctl.api.resources import JSON, Resource
@@ -29,6 +29,20 @@ class Snapshot(NamedTuple):
     obj: JSON
 
 
+class Sample(NamedTuple):
+    """A value for a metric that a user has defined. It counts once the status is stored."""
+
+    name: str
+    help: str
+    labels: dict[str, str]
+    # "Count" for a counter, "Observe" for a histogram; "Set", "Add" or "Sub" for a gauge.
+    operation: str
+    value: float
+    buckets: tuple[float, ...] = ()
+    # For a real-time gauge: it shows the seconds since this time, until a sample without one follows.
+    since: float | None = None
+
+
 @dataclass(slots=True)
 class Plan(Generic[Job]):
     # The job as it should be stored: the very object that was synced, if nothing changed.
@@ -42,6 +56,7 @@ class Plan(Generic[Job]):
     weight: int = 0
     moves: list[Move] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
     # Each is given the stored job, and only if snapshots are logged.
     snapshots: list[Callable[[JSON], Iterable[Snapshot]]] = field(default_factory=list)
     stamp: str = field(init=False)
@@ -101,3 +116,14 @@ class Kind(Protocol[Job]):
 
     def abandoned(self, seen: Seen) -> Sequence[Effect]:
         """What to do for the children of a job that no longer exists."""
+
+
+@runtime_checkable
+class Sharing(Protocol):
+    """A kind whose jobs compete for something, so that each sync needs to know what the others hold."""
+
+    def intend(self, key: tuple[str, str], body: JSON) -> None:
+        """This update is about to be sent."""
+
+    def track(self, key: tuple[str, str], raw: JSON | None) -> Iterable[tuple[str, str]]:
+        """The job has this stored form, or is finished or gone. Returns the jobs to sync because of it."""

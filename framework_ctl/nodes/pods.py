@@ -109,3 +109,9 @@ def is_final_refusal(error: ApiError) -> bool:
     """Whether the server would refuse the same pod again, however long we waited."""
     passing = ("exceeded quota", "status unknown for quota", "error looking up service account")
     return error.status in (400, 403, 413, 422) and not any(words in error.message for words in passing)
+
+
+def finalizer_removal(obj: JSON, finalizer: str) -> list[JSON]:
+    """JSON patch operations that drop one finalizer, and can't drop another that has taken its place."""
+    place = f"/metadata/finalizers/{obj['metadata']['finalizers'].index(finalizer)}"
+    return [{"op": "test", "path": place, "value": finalizer}, {"op": "remove", "path": place}]

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from framework_ctl.api.parsing import dump
 from framework_ctl.api.resources import JSON
 from framework_ctl.api.times import seconds
 from framework_ctl.api.workflow import NodeStatus, NodeType, Verdict
 from framework_ctl.expressions.durations import parse_duration
-from framework_ctl.expressions.tags import render
+from framework_ctl.expressions.tags import render, render_tree
 from framework_ctl.workflows.run import Call, Frame, Limit, Run, earliest
 from states.workflow import Phase
 
@@ -14,14 +15,15 @@ MAX_MESSAGE = 2000
 
 
 def add_node(run: Run, call: Call, kind: NodeType, **fields: Any) -> NodeStatus:
-    template = call.step.template
+    template, reference = call.step.template, call.step.template_ref
     return run.graph.add(
         call.name,
         kind,
         call.boundary.node_id if call.boundary else "",
         call.parents(),
         template_name=render(template, call.scope, keep_unresolved=True),
-        template_scope=f"local/{run.job.meta.name}",
+        template_ref=render_tree(dump(reference), call.scope, keep_unresolved=True) if reference else None,
+        template_scope=run.home_of(call),
         node_flag=call.flag,
         **fields,
     )

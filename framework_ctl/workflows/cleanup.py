@@ -15,13 +15,12 @@ from framework_ctl.nodes.plan import Plan
 from framework_ctl.nodes.sighting import Seen
 from framework_ctl.workflows import names
 from framework_ctl.workflows.graph import Cursor, is_finished
-from framework_ctl.workflows.job import WorkflowJob
+from framework_ctl.workflows.job import WHOLE, WorkflowJob
 from states import workflow
 from states.lifecycle import Action
 from states.workflow import COMPLETED, Phase, PhaseTrigger
 
-# The subject of an effect that the Workflow's own state permits.
-WHOLE = None
+_UNDECIDED = float("inf")
 
 
 def _live(seen: Seen, resource: Resource) -> Iterator[JSON]:
@@ -43,11 +42,7 @@ def _release(pod: JSON, action: Action, subject: Hashable, *, settled: bool) -> 
         if metadata["labels"].get(label) != "true"
     ]
     if names.FINALIZER in finalizers:
-        place = f"/metadata/finalizers/{finalizers.index(names.FINALIZER)}"
-        operations += [
-            {"op": "test", "path": place, "value": names.FINALIZER},
-            {"op": "remove", "path": place},
-        ]
+        operations += pods.finalizer_removal(pod, names.FINALIZER)
     elif "deletionTimestamp" in metadata or not operations:
         return None
     return Patch(POD, metadata["name"], action, subject, True, uid=metadata["uid"], body=operations)
@@ -101,9 +96,6 @@ def _tidy_pod(plan: Plan[WorkflowJob], nodes: Mapping[str, NodeStatus], pod: JSO
     if due is not None and due != _UNDECIDED and plan.due(due):
         return Delete(POD, metadata["name"], action, subject, action != Action.SWEEP, uid=metadata["uid"])
     return _release(pod, action, subject, settled=due is None)
-
-
-_UNDECIDED = float("inf")
 
 
 def _collection_time(job: WorkflowJob, pod: JSON) -> float | None:

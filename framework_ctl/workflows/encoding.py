@@ -25,7 +25,11 @@ class StatusTooLarge(InvalidObject):
 
 def encode(job: WorkflowJob, raw: JSON) -> JSON:
     metadata = {key: value for key, value in raw["metadata"].items() if key != "managedFields"}
-    metadata |= {"labels": job.meta.labels, "annotations": job.meta.annotations}
+    metadata |= {
+        "labels": job.meta.labels,
+        "annotations": job.meta.annotations,
+        "finalizers": job.meta.finalizers,
+    }
     status = job.status.model_dump(mode="json", exclude_defaults=True)
     body = raw | {"metadata": metadata, "status": status}
     if len(orjson.dumps(body)) < COMPRESS_FROM:

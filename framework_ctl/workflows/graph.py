@@ -13,8 +13,8 @@ from states.workflow import COMPLETED, ENDS, GROUP, Phase, PhaseTrigger
 
 UNFINISHED = (Phase.PENDING, Phase.RUNNING)
 UNSUCCESSFUL = (Phase.FAILED, Phase.ERROR)
-# The nodes that a template's `parallelism` counts.
-_COUNTED = (NodeType.POD, NodeType.STEPS, NodeType.DAG)
+_WITH_POD = (NodeType.POD, NodeType.HTTP)
+_COUNTED = (*_WITH_POD, NodeType.STEPS, NodeType.DAG)
 
 
 @dataclass(slots=True)
@@ -33,6 +33,20 @@ def is_fulfilled(node: NodeStatus | None) -> bool:
     return node is not None and (node.phase not in UNFINISHED or bool(node.daemoned))
 
 
+def runs_pod(node: NodeStatus) -> bool:
+    """Whether it is on the node machine. It is not while it waits for a lock."""
+    return node.type in _WITH_POD and not node.synchronization_status
+
+
+def is_counted(node: NodeStatus) -> bool:
+    """Whether it takes a place under a template's `parallelism`."""
+    return node.type in _COUNTED and not node.synchronization_status
+
+
+def template_of(node: NodeStatus) -> str:
+    return str((node.template_ref or {}).get("template", node.template_name))
+
+
 class Graph:
     def __init__(self, workflow: str, nodes: dict[str, NodeStatus], plan: Plan[Any]) -> None:
         self._workflow = workflow
@@ -47,14 +61,16 @@ class Graph:
         self.unsuccessful: Counter[str] = Counter()
         # Counts the nodes that finish, each of which may let another start.
         self.endings = 0
+        # Those that finished in this sync, until the walk has come by for their metrics.
+        self.unmeasured: set[str] = set()
         for node in nodes.values():
             if node.phase != Phase.SUCCEEDED:
                 self._count(node, 1)
 
     def _count(self, node: NodeStatus, sign: int) -> None:
         if node.phase in UNFINISHED:
-            self.active_pods += sign * (node.type == NodeType.POD)
-            self.active[node.boundary_id] += sign * (node.type in _COUNTED)
+            self.active_pods += sign * runs_pod(node)
+            self.active[node.boundary_id] += sign * is_counted(node)
         elif node.phase in UNSUCCESSFUL and node.type != NodeType.STEP_GROUP:
             flag = node.node_flag
             self.unsuccessful[node.boundary_id] += sign * (not (flag and (flag.retried or flag.hooked)))
@@ -122,10 +138,17 @@ class Graph:
         if phase in UNFINISHED:
             node.started_at, node.finished_at = node.started_at or self._plan.stamp, None
         else:
-            node.finished_at, node.daemoned = self._plan.stamp, None
+            node.finished_at, node.daemoned, node.synchronization_status = self._plan.stamp, None, None
+            self.unmeasured.add(node_id)
             del self.unfinished[node_id]
             self.endings += 1
         return node
+
+    def stop_waiting(self, node_id: str) -> None:
+        """The node has its locks."""
+        node = self.edit(node_id)
+        node.synchronization_status, node.message, node.started_at = None, "", self._plan.stamp
+        self._count(node, 1)
 
     def _fire(self, node_id: str, trigger: PhaseTrigger) -> NodeStatus:
         cursor = Cursor(self.nodes[node_id].phase)

@@ -4,17 +4,23 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar, cast
 
 from framework_ctl.api.base import ObjectMeta
+from framework_ctl.api.config import Config
+from framework_ctl.api.parsing import dump
+from framework_ctl.api.resources import JSON
 from framework_ctl.api.workflow import WorkflowStatus
 from framework_ctl.api.workflow_spec import Arguments, Parameter, WorkflowSpec
 from framework_ctl.workflows import names
 from states.workflow import Phase
 
 Value = TypeVar("Value")
+# The subject of an effect that the Workflow's own state permits.
+WHOLE = None
 
 
 class WorkflowJob(NamedTuple):
     meta: ObjectMeta
-    # With the configured defaults filled in.
+    # The spec as it is stored, and with the configured defaults and its workflow template filled in.
+    written: JSON
     spec: WorkflowSpec
     status: WorkflowStatus
     # Saves work between syncs, and never changes their outcome.
@@ -24,7 +30,19 @@ class WorkflowJob(NamedTuple):
 
     @property
     def state(self) -> Phase:
-        return Phase.NEW if self.status.phase in ("", "Pending") else Phase(self.status.phase)
+        return Phase(self.status.phase or Phase.NEW)
+
+    @property
+    def written_fields(self) -> set[str]:
+        return {field for field, value in self.written.items() if value not in (None, {}, [], "")}
+
+    def repository(self, config: Config) -> JSON:
+        """The namespace's artifact repository, or the controller's, or else the folder of a local run."""
+        chosen: JSON = (self.status.artifact_repository_ref or {}).get("artifactRepository") or {}
+        chosen = chosen or self.once("repository", lambda: dump(config.artifact_repository))
+        if config.executor.local and not chosen.keys() - {"archiveLogs"}:
+            return chosen | {"s3": {}}
+        return chosen
 
     @property
     def run_number(self) -> str:
@@ -40,7 +58,7 @@ class WorkflowJob(NamedTuple):
             parameters = [
                 Parameter(name=each.name, value=f"{{{{workflow.parameters.{each.name}}}}}")
                 for each in self.spec.arguments.parameters
-                if each.value is not None
+                if each.value is not None or each.value_from
             ]
             return self.spec.arguments.model_copy(update={"parameters": parameters})
 

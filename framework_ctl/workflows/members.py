@@ -9,13 +9,12 @@ from framework_ctl.expressions import when
 from framework_ctl.expressions.scope import ABSENT, Scope
 from framework_ctl.expressions.tags import render
 from framework_ctl.workflows.calls import fail, pass_over
-from framework_ctl.workflows.errors import FAULTS
+from framework_ctl.workflows.errors import FAULTS, NotYet
 from framework_ctl.workflows.graph import UNSUCCESSFUL, is_finished, is_fulfilled
 from framework_ctl.workflows.hooks import run_hooks
 from framework_ctl.workflows.loops import Item, aggregate, expand, is_loop
 from framework_ctl.workflows.run import Call, Frame
 from framework_ctl.workflows.scopes import Layer, Members, output_variables
-from framework_ctl.workflows.templates import resolve
 from states.workflow import COMPLETED, Phase
 
 Parents = Callable[[], Iterable[str]]
@@ -91,7 +90,7 @@ class Body:
         """Runs a step, or one item of it, and its hooks."""
         hooked = step.hooks or step.on_exit
         node = self.graph.find(self.name_of(step) + (item.suffix if item else ""))
-        if node is None or hooked or not is_finished(node):
+        if node is None or hooked or not is_finished(node) or node.id in self.graph.unmeasured:
             call = self.call(step, parents, item)
             node = (self._ruled_out(call) if node is None else None) or self.run.execute(call)
             self._members.forget(step.name)
@@ -152,6 +151,8 @@ class Body:
 
     def _template_outputs(self, step: WorkflowStep) -> list[Parameter]:
         try:
-            return resolve(self.run.job, step, self.frame.scope).outputs.parameters
-        except FAULTS:
+            return self.run.library.resolve(
+                step, self.frame.home, self.frame.scope
+            ).template.outputs.parameters
+        except (*FAULTS, NotYet):
             return []

@@ -9,17 +9,17 @@ import orjson
 from framework_ctl.api.resources import CONFIG_MAP, JSON
 from framework_ctl.api.times import seconds
 from framework_ctl.api.workflow import NodeStatus
-from framework_ctl.nodes.effects import Create, Lookup, Patch
+from framework_ctl.nodes.effects import Create, Patch
 from framework_ctl.nodes.plan import Plan
 from framework_ctl.nodes.sighting import Seen, sighting
 from framework_ctl.workflows import names
 from framework_ctl.workflows.errors import NotYet, StepError
+from framework_ctl.workflows.job import WHOLE
+from framework_ctl.workflows.lookups import Lookups
 from states.lifecycle import Action
 
 # A ConfigMap holds 1 MiB.
 CACHE_BYTES = 900_000
-# How long requests about a cache may fail before the node that needs it does.
-_GIVE_UP_AFTER = 120
 # A hit is recorded, for the sake of eviction, when the last one is this old.
 _TOUCH_AFTER = 600
 _KEY = re.compile(r"[a-zA-Z0-9][-a-zA-Z0-9]{0,252}")
@@ -39,10 +39,10 @@ def _entry(text: str) -> JSON:
 class MemoCaches:
     """Gathers one sync's reads and writes into one request for each cache."""
 
-    def __init__(self, plan: Plan[Any], seen: Seen) -> None:
+    def __init__(self, plan: Plan[Any], seen: Seen, lookups: Lookups) -> None:
         self._plan = plan
         self._seen = seen
-        self._wanted: dict[str, None] = {}
+        self._lookups = lookups
         self._writes: dict[str, dict[str, str]] = {}
         self._writers: dict[str, set[Hashable]] = {}
 
@@ -52,9 +52,9 @@ class MemoCaches:
         now = self._plan.now
         if not entry or (max_age is not None and now - seconds(entry["creationTimestamp"]) > max_age):
             return None
-        refused = sighting(self._seen, CONFIG_MAP, cache).refusal
+        refused = self._lookups.refusal(CONFIG_MAP, cache)
         if now - seconds(entry["lastHitTimestamp"]) > _TOUCH_AFTER and not refused:
-            self._write(cache, key, entry | {"lastHitTimestamp": self._plan.stamp}, None)
+            self._write(cache, key, entry | {"lastHitTimestamp": self._plan.stamp}, WHOLE)
             raise NotYet
         return entry.get("outputs") or {}
 
@@ -69,7 +69,7 @@ class MemoCaches:
             return False
         if entry and entry["creationTimestamp"] >= (node.started_at or ""):
             return True
-        self._give_up_if_failing(memoized.cache_name)
+        self._lookups.give_up_if_failing(CONFIG_MAP, memoized.cache_name)
         now = self._plan.stamp
         entry = {"nodeID": node.id, "outputs": outputs, "creationTimestamp": now, "lastHitTimestamp": now}
         self._write(memoized.cache_name, memoized.key, entry, node.id)
@@ -78,22 +78,7 @@ class MemoCaches:
     def _read(self, cache: str, key: str) -> JSON:
         if not _KEY.fullmatch(key):
             raise StepError(f"invalid cache key {key[:300]!r}: use letters, digits and '-'")
-        seen = sighting(self._seen, CONFIG_MAP, cache)
-        if not seen.asked:
-            self._give_up_if_failing(cache)
-            self._wanted[cache] = None
-            raise NotYet
-        if seen.live is None:
-            return {}
-        if seen.live["metadata"].get("labels", {}).get(names.CONFIG_MAP_TYPE_LABEL) != "Cache":
-            label = f"{names.CONFIG_MAP_TYPE_LABEL}=Cache"
-            raise StepError(f"ConfigMap {cache} lacks the label {label}, so it is not used as a cache")
-        return _entry(seen.live.get("data", {}).get(key, ""))
-
-    def _give_up_if_failing(self, cache: str) -> None:
-        refusal = sighting(self._seen, CONFIG_MAP, cache).refusal
-        if refusal and self._plan.due(refusal.since + _GIVE_UP_AFTER):
-            raise StepError(f"the memoization cache {cache} can't be used: {refusal.error}")
+        return _entry((self._lookups.config_map(cache, "Cache") or {}).get("data", {}).get(key, ""))
 
     def _write(self, cache: str, key: str, entry: JSON, writer: Hashable) -> None:
         text = orjson.dumps(entry)
@@ -103,7 +88,6 @@ class MemoCaches:
         self._writers.setdefault(cache, set()).add(writer)
 
     def flush(self, namespace: str) -> None:
-        self._plan.effects += [Lookup(CONFIG_MAP, cache) for cache in self._wanted]
         for cache, writes in self._writes.items():
             self._plan.effects.append(self._request(namespace, cache, writes))
 

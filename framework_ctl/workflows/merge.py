@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from framework_ctl.api.documents import Unreadable, read_documents
+from framework_ctl.api.errors import InvalidObject, Problem
 from framework_ctl.api.resources import JSON
 
 # The lists that are merged item by item, and the field that tells their items apart. Others are replaced.
@@ -56,3 +58,15 @@ def _merge_list(base: list[JSON], patch: list[Any], field: str) -> list[JSON]:
             merged[position] = strategic_merge(merged[position] or {}, item)
     # As in Kubernetes, what the patch adds comes first.
     return added + [item for item in merged if item is not None]
+
+
+def patched(spec: JSON, patch: str) -> JSON:
+    """Applies a `podSpecPatch`, which is JSON or YAML."""
+    try:
+        for document in read_documents(patch.encode()) if patch else ():
+            if not isinstance(document.value, dict):
+                raise ValueError("it is not a mapping")
+            spec = strategic_merge(spec, document.value)
+    except (Unreadable, ValueError) as error:
+        raise InvalidObject([Problem(("podSpecPatch",), str(error))]) from error
+    return spec

@@ -15,12 +15,14 @@ POD_NAME_FORMAT = _ARGO + "pod-name-format"
 PROGRESS = _ARGO + "progress"
 DISPLAY_NAME = _ARGO + "display-name"
 SCHEDULED_TIME = _ARGO + "scheduled-time"
+DEFAULT_REPOSITORY = _ARGO + "default-artifact-repository"
 FINALIZER = _ARGO + "status"
+ARTIFACT_FINALIZER = _ARGO + "artifact-gc"
 
 # On a Workflow, `<uid>/<n>`: it has finished n times. On a pod or a result, the n that it belongs to.
 # A retry uses the same node IDs and pod names again, and this tells the new from the old.
 RUN = "framework-ctl/run"
-# On a pod: "result" if it reports one, and "daemon" if it is one.
+# On a pod: "result" if it reports one, "daemon" if it is one, and "set" if it is a container set.
 TRAITS = "framework-ctl/traits"
 # On a pod that was halted: its node's outcome.
 VERDICT = "framework-ctl/verdict"

@@ -1,12 +1,7 @@
 """Builds a step's pod. One that needs nothing from the executor is plain."""
 
-import re
-from collections.abc import Iterator
 from typing import Any
 
-import orjson
-
-from framework_ctl.api.documents import Unreadable, read_documents
 from framework_ctl.api.errors import InvalidObject, Problem
 from framework_ctl.api.parsing import dump
 from framework_ctl.api.resources import JSON, WORKFLOW, owner_reference
@@ -14,10 +9,12 @@ from framework_ctl.api.workflow_spec import Template
 from framework_ctl.expressions.scanner import scan
 from framework_ctl.expressions.tags import render, render_document, render_tree
 from framework_ctl.workflows import names
+from framework_ctl.workflows.belongings import claim_volumes
+from framework_ctl.workflows.duties import action_of, duties_of, strings_in
 from framework_ctl.workflows.errors import FAULTS, StepError
-from framework_ctl.workflows.executor_pod import MAIN, Duties, OutputFile, attach_executor
+from framework_ctl.workflows.executor_pod import MAIN, attach_executor
 from framework_ctl.workflows.loops import whole_number
-from framework_ctl.workflows.merge import strategic_merge
+from framework_ctl.workflows.merge import patched, strategic_merge
 from framework_ctl.workflows.run import Frame
 from framework_ctl.workflows.scopes import Layer
 
@@ -39,9 +36,6 @@ _INHERITED = {
 }
 _FROM_BOUNDARY = ("nodeSelector", "affinity", "tolerations")
 _FROM_WORKFLOW = ("imagePullSecrets", "hostNetwork", "dnsPolicy", "dnsConfig")
-_RESULT_READ = re.compile(
-    r"""(?:steps|tasks)(?:\??\.([\w-]+)|\[\\?['"]([\w-]+)\\?['"]\])\??\.outputs\W{1,3}result"""
-)
 
 
 def build_pod(frame: Frame) -> JSON:
@@ -50,14 +44,6 @@ def build_pod(frame: Frame) -> JSON:
         return _PodBuilder(frame).build()
     except FAULTS as error:
         raise InvalidObject([Problem((), str(error))]) from error
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for member in value.values() if isinstance(value, dict) else value:
-            yield from _strings(member)
 
 
 class _PodBuilder:
@@ -72,18 +58,32 @@ class _PodBuilder:
         return self.job.once(("written", id(template)), lambda: dump(template))
 
     def build(self) -> JSON:
-        frame, config = self.frame, self.frame.run.config
+        frame, template, config = self.frame, self.frame.template, self.frame.run.config
         metadata = self._metadata()
         spec = self._spec(metadata["annotations"])
-        for patch in (self.job.spec.pod_spec_patch, frame.template.pod_spec_patch):
-            spec = self._patched(spec, patch)
+        for patch in (self.job.spec.pod_spec_patch, template.pod_spec_patch):
+            spec = patched(spec, render_document(patch, self.scope))
         spec = self._with_volumes(spec)
+        action = action_of(frame)
+        duties = duties_of(frame, metadata, spec, self._instance())
+        kinds = {"result": duties.reports or action, "daemon": template.daemon, "set": template.container_set}
+        metadata["annotations"][names.TRAITS] = " ".join(kind for kind, has in kinds.items() if has)
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+        if template.container_set:
+            from framework_ctl.workflows.container_set_pod import attach_container_set
+
+            return attach_container_set(
+                pod,
+                render_tree(self.template["containerSet"].get("retryStrategy"), self.scope),
+                duties,
+                config.executor,
+            )
         if not any(container.get("name") == MAIN for container in spec["containers"]):
             raise StepError("podSpecPatch removed the container main")
-        duties = self._duties(metadata, spec)
-        kinds = ["result"] * duties.reports + ["daemon"] * bool(frame.template.daemon)
-        metadata["annotations"][names.TRAITS] = " ".join(kinds)
-        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+        if action:
+            from framework_ctl.workflows.action_pod import attach_action
+
+            return attach_action(pod, action, duties, config.executor)
         return attach_executor(pod, duties, config.executor)
 
     def _instance(self) -> dict[str, str]:
@@ -108,7 +108,6 @@ class _PodBuilder:
             names.NODE_NAME: frame.call.name[-10_000:],
             names.RUN: frame.run.run_number,
         }
-        annotations.setdefault("kubectl.kubernetes.io/default-container", MAIN)
         return {
             "name": frame.identity["pod.name"],
             "namespace": meta.namespace,
@@ -120,8 +119,10 @@ class _PodBuilder:
 
     def _spec(self, annotations: JSON) -> JSON:
         template, workflow = self.template, self.workflow
-        main = self._container(template.get("container") or template["script"]) | {"name": MAIN}
-        spec: JSON = {"restartPolicy": "Never", "containers": [main]}
+        containers = self._main_containers()
+        main = next((each for each in containers if each["name"] == MAIN), containers[-1])
+        annotations.setdefault("kubectl.kubernetes.io/default-container", main["name"])
+        spec: JSON = {"restartPolicy": "Never", "containers": containers}
         helpers = [self._container(each) for each in template.get("initContainers", ())]
         # Native sidecars end with `main`, so nobody has to signal them.
         helpers += [
@@ -152,6 +153,17 @@ class _PodBuilder:
             spec["activeDeadlineSeconds"] = whole_number(deadline, self.scope, "activeDeadlineSeconds")
         return _avoiding(spec, self.frame.call.avoid_hosts)
 
+    def _main_containers(self) -> list[JSON]:
+        if members := self.template.get("containerSet"):
+            shared = render_tree(members.get("volumeMounts", []), self.scope)
+            containers = map(self._container, members["containers"])
+            return [each | {"volumeMounts": [*shared, *each.get("volumeMounts", ())]} for each in containers]
+        # The executor supplies the container of an HTTP, resource or data template.
+        return [
+            self._container(self.template.get("container") or self.template.get("script") or {})
+            | {"name": MAIN}
+        ]
+
     def _container(self, written: JSON) -> JSON:
         expanded = ("command", "args", "env")
         container = render_tree(
@@ -180,18 +192,8 @@ class _PodBuilder:
     def _escaped(self, value: str) -> str:
         if "$(" not in value and "$$" not in value and not value.endswith("$"):
             return value
-        authored = self.job.once("authored", lambda: frozenset(_strings(self.workflow)))
+        authored = self.job.once("authored", lambda: frozenset(strings_in(self.workflow)))
         return value if value in authored and "$$" not in value else value.replace("$", "$$")
-
-    def _patched(self, spec: JSON, patch: str) -> JSON:
-        try:
-            for document in read_documents(render_document(patch, self.scope).encode()) if patch else ():
-                if not isinstance(document.value, dict):
-                    raise ValueError("it is not a mapping")
-                spec = strategic_merge(spec, document.value)
-        except (Unreadable, ValueError) as error:
-            raise StepError(f"invalid podSpecPatch: {error}") from error
-        return spec
 
     def _with_volumes(self, spec: JSON) -> JSON:
         """Adds those of the template's and the workflow's volumes that a container mounts."""
@@ -209,52 +211,17 @@ class _PodBuilder:
             return spec
         # The workflow's volumes may name the outputs of earlier steps.
         scope = Layer(self.scope, self.frame.call.scope)
-        offered = [*self.workflow.get("volumes", ()), *self.template.get("volumes", ())]
+        offered = [
+            *claim_volumes(self.job, self.frame.run.globals),
+            *self.workflow.get("volumes", ()),
+            *self.template.get("volumes", ()),
+        ]
         by_name = {render(volume["name"], scope, keep_unresolved=True): volume for volume in offered}
         for name in missing:
             if name not in by_name:
                 raise StepError(f"volume '{name}' not found in workflow spec")
             volumes.append(render_tree(by_name[name], scope))
         return spec | {"volumes": volumes}
-
-    def _duties(self, metadata: JSON, spec: JSON) -> Duties:
-        frame, meta = self.frame, self.job.meta
-        declared = [
-            each
-            for each in (frame.node.outputs or {}).get("parameters", ())
-            if "path" in each.get("valueFrom", ())
-        ]
-        return Duties(
-            workflow=meta.name,
-            workflow_uid=meta.uid,
-            node_id=frame.node_id,
-            labels=self._instance(),
-            annotations={names.RUN: frame.run.run_number},
-            capture_result=bool(frame.template.memoize) or self._is_result_read(),
-            parameters=[
-                OutputFile(each["name"], each["valueFrom"]["path"], each["valueFrom"].get("default"))
-                for each in declared
-            ],
-            progress=names.PROGRESS in metadata["annotations"]
-            or b"ARGO_PROGRESS_FILE" in orjson.dumps([spec, metadata]),
-        )
-
-    def _is_result_read(self) -> bool:
-        call = self.frame.call
-        if call.boundary is None:
-            return False
-        caller = self._written(call.boundary.template)
-        read = self.job.once(
-            ("results", id(caller)),
-            lambda: {
-                name
-                for text in _strings(caller)
-                for found in _RESULT_READ.findall(text)
-                for name in found
-                if name
-            },
-        )
-        return call.step.name in read
 
 
 def _stage_script(spec: JSON, main: JSON, annotations: JSON, source: str) -> None:

@@ -1,25 +1,18 @@
-"""Container and script templates: tells a pod step what its template asks of it."""
+"""Templates that run in a pod: tells a pod step what its template asks of it."""
 
 from functools import partial
 
-from framework_ctl.api.parsing import dump
-from framework_ctl.api.resources import JSON
 from framework_ctl.api.times import seconds
 from framework_ctl.api.workflow import Verdict
 from framework_ctl.expressions.durations import parse_duration
-from framework_ctl.expressions.tags import render, render_tree
+from framework_ctl.expressions.tags import render
 from framework_ctl.workflows.calls import apply_timeout
+from framework_ctl.workflows.container_set import add_containers
 from framework_ctl.workflows.pod_builder import build_pod
 from framework_ctl.workflows.pod_step import PodStep
 from framework_ctl.workflows.run import Frame, Limit, earliest
 from states.attempt import AttemptState
 from states.workflow import Phase
-
-
-def declared_outputs(frame: Frame) -> JSON | None:
-    """The output parameters, which the node holds from the start. The pod's result fills in their values."""
-    declared = [dump(each) for each in frame.template.outputs.parameters]
-    return {"parameters": render_tree(declared, frame.scope)} if declared else None
 
 
 def run_pod(frame: Frame) -> None:
@@ -28,6 +21,8 @@ def run_pod(frame: Frame) -> None:
     if node.started_at is None or node.finished_at is not None:
         # A resubmitted Workflow brings nodes with the times of the first.
         run.graph.update(node.id, started_at=run.plan.stamp, finished_at=None)
+    if template.container_set and step.state == AttemptState.CREATION_PENDING:
+        add_containers(run.graph, frame.node, template.container_set.containers)
     apply_timeout(frame)
     if template.pending_timeout and node.phase == Phase.PENDING and frame.node.started_at:
         end = seconds(frame.node.started_at) + parse_duration(render(template.pending_timeout, frame.scope))

@@ -13,8 +13,9 @@ from framework_ctl.nodes.effects import Lookup, Patch
 from framework_ctl.nodes.plan import Notice
 from framework_ctl.nodes.sighting import sighting
 from framework_ctl.workflows import names
+from framework_ctl.workflows.container_set import end_containers, follow_containers
 from framework_ctl.workflows.errors import StepError
-from framework_ctl.workflows.graph import Cursor
+from framework_ctl.workflows.graph import Cursor, template_of
 from framework_ctl.workflows.pod_verdict import (
     exit_code,
     is_complete,
@@ -23,7 +24,7 @@ from framework_ctl.workflows.pod_verdict import (
     pod_verdict,
     traits,
 )
-from framework_ctl.workflows.progress import parse_progress
+from framework_ctl.workflows.progress import parse_progress, resources_duration
 from framework_ctl.workflows.run import Run
 from states.attempt import ENDING
 from states.attempt import AttemptState as S
@@ -55,7 +56,7 @@ class PodStep(Attempt[Verdict]):
     resource = POD
 
     def __init__(self, run: Run, node: NodeStatus) -> None:
-        name = run.pod_name(node.id, (node.template_ref or {}).get("template", node.template_name))
+        name = run.pod_name(node.id, template_of(node))
         timeout = run.config.object_local_cache_creation_timeout_sec
         super().__init__(run.plan, name, sighting(run.seen, POD, name), timeout)
         self.run = run
@@ -192,8 +193,11 @@ class PodStep(Attempt[Verdict]):
             ends = [pods.termination(each).get("finishedAt") or "" for each in pods.containers(pod)]
             if pods.has_ended(pod) and (end := max(ends, default="")) >= (node.started_at or ""):
                 node.finished_at = min(end, self.plan.stamp)
+            node.resources_duration = resources_duration(pod)
         node.outputs = {key: value for key, value in outputs.items() if value != []} or None
         self.run.globals.publish(node.outputs)
+        if node.children and self.graph[node.children[0]].boundary_id == node.id:
+            end_containers(self.graph, node, verdict)
 
     def may_create(self) -> bool:
         return self.recipe is not None and not self.run.paused
@@ -216,6 +220,8 @@ class PodStep(Attempt[Verdict]):
     def observe(self, child: JSON) -> None:
         annotations = child["metadata"]["annotations"]
         self.daemon |= "daemon" in traits(child)
+        if self.node.children:
+            follow_containers(self.graph, self.node, child)
         self.graph.update(self.id, host_node_name=child["spec"].get("nodeName", ""))
         if self.node.progress in ("", "0/1") and parse_progress(annotations.get(names.PROGRESS, "")):
             self.graph.update(self.id, progress=annotations[names.PROGRESS])
@@ -264,7 +270,7 @@ class PodStep(Attempt[Verdict]):
         if child is None or pods.has_ended(child) or child["metadata"].get("deletionGracePeriodSeconds") == 0:
             return True
         stuck_from = seconds(self._attempt.since) + _SHUTDOWN_PATIENCE
-        return bool(self.run.job.spec.shutdown) and self.state in ENDING and self.plan.due(stuck_from)
+        return bool(self.run.shutdown) and self.state in ENDING and self.plan.due(stuck_from)
 
     def remove(self, child: JSON) -> None:
         if self.state != S.DELETION_PENDING:

@@ -33,16 +33,26 @@ def pod_verdict(pod: JSON) -> Verdict:
         return Verdict(phase=Phase.FAILED, message=status["message"])
     ordinary = sorted(status.get("containerStatuses", ()), key=lambda each: each["name"] != MAIN)
     for container in [*status.get("initContainerStatuses", ()), *ordinary]:
-        name, ended = container["name"], pods.termination(container)
-        code = ended.get("exitCode")
-        if not code or (name not in (MAIN, INIT) and code in _SIGNALLED):
-            continue
-        parts = [name, f"{ended.get('reason', 'Error')} (exit code {code})", ended.get("message", "").strip()]
-        ours = name in (INIT, COURIER) or (code == EXECUTOR_FAILED and "result" in traits(pod) and parts[2])
-        return Verdict(phase=Phase.ERROR if ours else Phase.FAILED, message=": ".join(filter(None, parts)))
+        code = pods.termination(container).get("exitCode")
+        sidecar = container not in ordinary and container["name"] != INIT
+        if code and not (
+            code in _SIGNALLED and (sidecar or exit_code(pod) == 0) and "set" not in traits(pod)
+        ):
+            return container_verdict(container, reports="result" in traits(pod))
     if exit_code(pod) == 0 and not status.get("reason"):
         return Verdict(phase=Phase.SUCCEEDED)
     return Verdict(phase=Phase.FAILED, message=status.get("reason") or "the pod failed before main ended")
+
+
+def container_verdict(container: JSON, *, reports: bool) -> Verdict:
+    """What the executor could not do is an Error; what the user's command could not do has Failed."""
+    name, ended = container["name"], pods.termination(container)
+    if not (code := ended.get("exitCode")):
+        return Verdict(phase=Phase.SUCCEEDED)
+    cause = ended.get("message", "").strip()
+    ours = name in (INIT, COURIER) or (reports and code == EXECUTOR_FAILED and cause)
+    message = f"{name}: {ended.get('reason', 'Error')} (exit code {code}): {cause}".removesuffix(": ")
+    return Verdict(phase=Phase.ERROR if ours else Phase.FAILED, message=message)
 
 
 def is_result_of(result: JSON, pod: JSON | None, workflow_uid: str, run_number: str) -> bool:

@@ -84,7 +84,7 @@ def run_retries(frame: Frame) -> None:
     strategy = retry_strategy(run.job, frame.template) or RetryStrategy(limit=0)
     policy = _policy(strategy, frame.scope)
     attempts = list(graph.members(frame.node, frame.call.name))
-    if not attempts or not is_finished(attempts[-1]):
+    if not attempts or not is_finished(attempts[-1]) or attempts[-1].id in graph.unmeasured:
         attempts[-1:] = _attempt(frame, strategy, policy, attempts[:-1])
     while attempts and is_finished(last := attempts[-1]):
         graph.update(frame.node_id, daemoned=None)

@@ -10,15 +10,19 @@ from typing import TYPE_CHECKING, NamedTuple
 from framework_ctl.api.config import Config
 from framework_ctl.api.resources import JSON
 from framework_ctl.api.workflow import NodeFlag, NodeStatus
-from framework_ctl.api.workflow_spec import Template, WorkflowStep
+from framework_ctl.api.workflow_spec import WorkflowStep
 from framework_ctl.expressions.scope import Scope
 from framework_ctl.nodes.plan import Plan
 from framework_ctl.nodes.sighting import Seen
 from framework_ctl.workflows import names
 from framework_ctl.workflows.graph import Graph
 from framework_ctl.workflows.job import WorkflowJob
+from framework_ctl.workflows.ledger import Ledger
+from framework_ctl.workflows.locks import Locks
+from framework_ctl.workflows.lookups import Lookups
 from framework_ctl.workflows.memo import MemoCaches
 from framework_ctl.workflows.scopes import Globals, Layer, own_variables
+from framework_ctl.workflows.templates import Library, Resolved
 
 if TYPE_CHECKING:
     from framework_ctl.workflows.pod_step import PodStep
@@ -41,24 +45,37 @@ class Run:
         plan: Plan[WorkflowJob],
         seen: Seen,
         config: Config,
+        lookups: Lookups,
+        ledger: Ledger,
         execute: Callable[[Run, Call], NodeStatus | None],
     ) -> None:
         self.plan = plan
         self.job = job = plan.job
         self.seen = seen
         self.config = config
+        self.lookups = lookups
         self._execute = execute
         self.graph = Graph(job.meta.name, job.status.nodes, plan)
         self.globals = Globals(job, plan.now)
-        self.memo = MemoCaches(plan, seen)
+        self.library = Library(job, lookups)
+        self.locks = Locks(job, plan, ledger, lookups)
+        self.memo = MemoCaches(plan, seen, lookups)
         self.run_number = job.run_number
+        self.shutdown = "Terminate" if job.meta.deletion_timestamp else job.spec.shutdown
+        # No new node is made, and no pod.
+        self.paused = bool(job.spec.suspend)
+        # What the Workflow as a whole waits for.
+        self.message = ""
         # The pod nodes that were unfinished when this sync began, or that it added.
         self.steps: dict[str, PodStep] = {}
-        # The unfinished nodes that the current walk has reached.
+        # The unfinished nodes that the current walk has reached, and whether it had to leave some out.
         self.visited: set[str] = set()
-        # Whether a limit on parallelism held a node back in the current walk.
+        self.partial = False
+        # Whether a limit or a lock held a node back in the current walk.
         self.held_back = False
-        self.paused = bool(job.spec.suspend or job.meta.deletion_timestamp)
+
+    def home_of(self, call: Call) -> str:
+        return call.boundary.home if call.boundary else self.library.local
 
     def execute(self, call: Call) -> NodeStatus | None:
         """Advances the call's node as far as it can go. None means that it can't be made yet."""
@@ -70,7 +87,7 @@ class Run:
 
     def halted(self, call: Call) -> str:
         """Why nothing under this call may go on; empty if it may."""
-        shutdown = self.job.spec.shutdown
+        shutdown = self.shutdown
         if shutdown == "Terminate" or (shutdown and not call.exit_handler):
             return f"workflow shutdown with strategy:  {shutdown}"
         return call.limit.message if call.limit and self.plan.due(call.limit.at) else ""
@@ -104,10 +121,10 @@ class Call:
 class Frame:
     """A template, running as one node."""
 
-    def __init__(self, run: Run, call: Call, template: Template, node_id: str) -> None:
+    def __init__(self, run: Run, call: Call, resolved: Resolved, node_id: str) -> None:
         self.run = run
         self.call = call
-        self.template = template
+        self.template, self.home = resolved
         self.node_id = node_id
         self.depth: int = call.boundary.depth + 1 if call.boundary else 1
 
@@ -116,11 +133,11 @@ class Frame:
         return self.run.graph[self.node_id]
 
     @cached_property
-    def identity(self) -> dict[str, str]:
+    def identity(self) -> dict[str, object]:
         """The variables that don't depend on the inputs."""
         return {
             "node.name": self.call.name,
-            "pod.name": self.run.pod_name(self.node_id, self.template.name),
+            "pod.name": self.run.pod_name(self.node_id, "" if self.call.step.inline else self.template.name),
             "seed()": f"{self.run.job.meta.uid}/{self.call.name}",
             **self.call.variables,
         }

@@ -105,6 +105,7 @@ class Globals:
             f"workflow.parameters.{each.name}": each.value for each in parameters if each.value is not None
         }
         fixed |= values
+        fixed |= {f"workflow.parameters.{name}": value for name, value in self._job.status.parameters.items()}
         # The author wrote these values, so their tags expand. One that is no valid tag stays as it is.
         for name, value in values.items():
             with suppress(ExpressionError):
@@ -131,7 +132,9 @@ class Globals:
         for section in ("parameters", "artifacts"):
             for output in (outputs or {}).get(section, ()):
                 if name := output.get("globalName"):
-                    shown = {key: output[key] for key in output.keys() - {"globalName", "valueFrom", "path"}}
+                    shown = {
+                        key: output[key] for key in output if key not in ("globalName", "valueFrom", "path")
+                    }
                     published = {each["name"]: each for each in (self.outputs or {}).get(section, ())}
                     published[name] = shown | {"name": name}
                     self.outputs = (self.outputs or {}) | {section: list(published.values())}
@@ -144,6 +147,7 @@ def output_variables(outputs: JSON | None) -> dict[str, object]:
         for each in outputs.get("parameters") or ()
         if "value" in each
     }
+    variables |= {f"outputs.artifacts.{each['name']}": each for each in outputs.get("artifacts") or ()}
     if "result" in outputs:
         variables["outputs.result"] = outputs["result"]
     if "exitCode" in outputs:
@@ -151,11 +155,18 @@ def output_variables(outputs: JSON | None) -> dict[str, object]:
     return variables
 
 
-def own_variables(template: Template, inputs: JSON | None) -> dict[str, str]:
+def own_variables(template: Template, inputs: JSON | None) -> dict[str, object]:
     """What a template knows of its own inputs and outputs."""
     parameters = (inputs or {}).get("parameters") or []
-    variables = {f"inputs.parameters.{each['name']}": each.get("value", "") for each in parameters}
+    variables: dict[str, object] = {
+        f"inputs.parameters.{each['name']}": each.get("value", "") for each in parameters
+    }
     variables["inputs.parameters"] = to_json(parameters)
+    for artifact in (inputs or {}).get("artifacts") or ():
+        variables[f"inputs.artifacts.{artifact['name']}"] = artifact
+        variables[f"inputs.artifacts.{artifact['name']}.path"] = artifact.get("path", "")
+    for artifact in template.outputs.artifacts:
+        variables[f"outputs.artifacts.{artifact.name}.path"] = artifact.path
     for output in template.outputs.parameters:
         if output.value_from and output.value_from.path:
             variables[f"outputs.parameters.{output.name}.path"] = output.value_from.path

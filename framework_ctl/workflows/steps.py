@@ -39,9 +39,7 @@ def run_steps(frame: Frame) -> None:
             if run.paused and not run.halted(frame.call):
                 return
             parents = _outbound(graph, last) if last else [frame.node_id]
-            group = graph.add(
-                name, NodeType.STEP_GROUP, frame.node_id, parents, template_scope=frame.node.template_scope
-            )
+            group = graph.add(name, NodeType.STEP_GROUP, frame.node_id, parents, template_scope=frame.home)
         verdict = _run_group(body, group, steps)
         waiting |= verdict is None
         failure = failure or (verdict if verdict and verdict.phase != Phase.SUCCEEDED else None)

@@ -1,48 +1,56 @@
 """The sync function for Workflows: assess the pods, walk the templates, and clean up."""
 
 from framework_ctl.api.config import Config
-from framework_ctl.api.resources import JSON, POD
-from framework_ctl.api.times import seconds
-from framework_ctl.api.workflow import NodeStatus, NodeType, Verdict
-from framework_ctl.api.workflow_spec import WorkflowStep
-from framework_ctl.expressions.formats import to_json
+from framework_ctl.api.workflow import Verdict
 from framework_ctl.nodes import pods
 from framework_ctl.nodes.plan import Notice, Plan
 from framework_ctl.nodes.sighting import Seen
+from framework_ctl.workflows import names
+from framework_ctl.workflows.artifact_gc import collect_artifacts
+from framework_ctl.workflows.belongings import claim_volumes, provide, withdraw
 from framework_ctl.workflows.cleanup import clean_up, expire
+from framework_ctl.workflows.errors import FAULTS, NotYet
 from framework_ctl.workflows.execute import execute
-from framework_ctl.workflows.graph import UNSUCCESSFUL, is_finished, is_fulfilled
-from framework_ctl.workflows.hooks import exit_node_name, run_hooks
+from framework_ctl.workflows.graph import UNSUCCESSFUL, is_finished, runs_pod
 from framework_ctl.workflows.job import WorkflowJob
+from framework_ctl.workflows.ledger import Ledger
+from framework_ctl.workflows.locks import locks_of
+from framework_ctl.workflows.lookups import Lookups
+from framework_ctl.workflows.metrics import measure
 from framework_ctl.workflows.pod_step import PodStep
-from framework_ctl.workflows.progress import add_up_progress
+from framework_ctl.workflows.progress import add_up_progress, add_up_resources
 from framework_ctl.workflows.record import TOO_LARGE, Record, condition
-from framework_ctl.workflows.run import Call, Limit, Run
-from framework_ctl.workflows.validation import validate
+from framework_ctl.workflows.run import Run
+from framework_ctl.workflows.start import read_global_parameters, start
+from framework_ctl.workflows.walk import stopped, walk
 from states.workflow import COMPLETED, Phase
 
 
-def sync(job: WorkflowJob, seen: Seen, now: float, config: Config) -> Plan[WorkflowJob]:
+def sync(job: WorkflowJob, seen: Seen, now: float, config: Config, ledger: Ledger) -> Plan[WorkflowJob]:
     plan = Plan(job, now)
+    lookups = Lookups(plan, seen)
     if job.state in COMPLETED:
-        clean_up(plan, seen, ())
-        # Its pods' finalizers go first, so that deleting it leaves nothing held.
-        if not plan.effects:
-            expire(plan, config.ttl_propagation_policy)
+        _after_the_end(plan, seen, config)
         return plan
-    record = Record(plan)
-    if job.state == Phase.NEW:
-        problem = job.problem or "; ".join(map(str, validate(job.spec, metadata=job.meta)))
-        if problem and not job.status.nodes:
-            plan.notices.append(Notice("WorkflowFailed", f"invalid spec: {problem}"))
-            record.finish(Verdict(phase=Phase.FAILED, message=f"invalid spec: {problem[:2000]}"))
-            plan.job = record.job
+    if job.state != Phase.RUNNING:
+        start(plan, lookups, ledger, config)
+        if plan.job.state != Phase.RUNNING:
             return plan
-        record.start(config)
-        plan.job = record.job
-    run = Run(plan, seen, config, execute)
-    verdict = _advance(run)
+    record = Record(plan)
+    fault = None
+    try:
+        read_global_parameters(record, lookups, now)
+    except NotYet:
+        return plan
+    except FAULTS as error:
+        fault = Verdict(phase=Phase.ERROR, message=str(error))
+    plan.job = record.job
+    run = Run(plan, seen, config, lookups, ledger, execute)
+    _assess_pods(run)
+    verdict = _advance(run, fault)
     _summarize(run, record)
+    if run.job.spec.metrics and (verdict or job.state != Phase.RUNNING):
+        _measure(run, verdict)
     if verdict:
         record.finish(verdict)
         if verdict.phase != Phase.SUCCEEDED:
@@ -53,25 +61,50 @@ def sync(job: WorkflowJob, seen: Seen, now: float, config: Config) -> Plan[Workf
     run.memo.flush(job.meta.namespace)
     clean_up(plan, seen, {step.name for step in run.steps.values() if step.claims_name})
     plan.weight = len(run.graph.unfinished) + len(run.graph.nodes) // 10
+    if verdict:
+        plan.wake_at = now
     return plan
 
 
-def _advance(run: Run) -> Verdict | None:
-    """Returns the Workflow's outcome, once nothing of it is left running."""
-    graph, job = run.graph, run.job
+def _after_the_end(plan: Plan[WorkflowJob], seen: Seen, config: Config) -> None:
+    collecting = names.ARTIFACT_FINALIZER in plan.job.meta.finalizers
+    job = plan.job
+    clean_up(plan, seen, collect_artifacts(plan, seen, config) if collecting else ())
+    withdraw(plan, seen)
+    # Its pods' finalizers go first, so that deleting it leaves nothing held.
+    if not plan.effects and plan.job is job:
+        expire(plan, config.ttl_propagation_policy)
+
+
+def _assess_pods(run: Run) -> None:
+    graph = run.graph
     for node_id in list(graph.unfinished):
-        if graph[node_id].type == NodeType.POD:
+        if runs_pod(graph[node_id]):
             run.steps[node_id] = PodStep(run, graph[node_id])
             run.steps[node_id].assess()
+    _release_locks(run)
+
+
+def _release_locks(run: Run) -> None:
+    for holder in run.locks.holders - {""}:
+        if holder not in run.graph.unfinished:
+            run.locks.release(holder)
+
+
+def _advance(run: Run, fault: Verdict | None) -> Verdict | None:
+    """Returns the Workflow's outcome, once nothing of it is left running."""
+    graph, job = run.graph, run.job
+    verdict = fault
     if too_large := condition(job.status, TOO_LARGE):
-        verdict: Verdict | None = Verdict(phase=Phase.ERROR, message=too_large["message"])
-    elif job.problem and job.spec.shutdown:
-        verdict = _stopped(run)
-    elif job.problem:
+        verdict = Verdict(phase=Phase.ERROR, message=too_large["message"])
+    elif job.problem and not run.shutdown:
         # An invalid edit starts nothing and stops nothing.
+        run.message = f"invalid spec: {job.problem}"
         return None
-    else:
-        verdict = _walk_until_still(run)
+    elif job.problem:
+        verdict = stopped(run)
+    elif verdict is None:
+        verdict = _ready(run) or walk(run)
     _end_unwanted(run, verdict)
     if verdict is None or graph.active_pods:
         return None
@@ -80,79 +113,40 @@ def _advance(run: Run) -> Verdict | None:
     return verdict
 
 
-def _walk_until_still(run: Run) -> Verdict | None:
-    """A node that finishes may make room for one that was passed over, or leave a daemon without a use."""
-    graph = run.graph
-    while True:
-        endings, run.held_back, run.visited = graph.endings, False, set()
-        verdict = _walk(run)
-        daemons = any(graph[node_id].daemoned for node_id in graph.unfinished)
-        if graph.endings == endings or not (run.held_back or daemons or verdict):
-            return verdict
-
-
-def _walk(run: Run) -> Verdict | None:
-    spec, name = run.job.spec, run.job.meta.name
-    deadline = None
-    if spec.active_deadline_seconds is not None and run.job.status.started_at:
-        deadline = Limit(
-            seconds(run.job.status.started_at) + spec.active_deadline_seconds, "Step exceeded its deadline"
-        )
-    entry = WorkflowStep(
-        template=spec.entrypoint, arguments=run.job.arguments, hooks=spec.hooks, on_exit=spec.on_exit
-    )
-    call = Call(name, entry, run.globals, limit=deadline)
-    root = run.execute(call)
-    if root is None:
+def _ready(run: Run) -> Verdict | None:
+    """Holds new nodes back until the Workflow has its claims and its locks. Returns why it never can."""
+    job = run.job
+    if run.shutdown == "Terminate":
         return None
-    # An entrypoint that is a daemon has nothing to serve.
-    phase = root.phase if root.phase in UNSUCCESSFUL else Phase.SUCCEEDED
-    if is_fulfilled(root):
-        run.globals.changing["workflow.status"] = str(phase)
-    if spec.hooks or spec.on_exit:
-        run.globals.changing["workflow.failures"] = _failures(run)
-        if not run_hooks(run, call, root, run.globals):
-            return None
-    if not is_fulfilled(root):
-        return None
-    if phase != Phase.SUCCEEDED:
-        return Verdict(phase=phase, message=_stopped(run).message if spec.shutdown else root.message)
-    handler = run.graph.find(exit_node_name(name))
-    if handler and handler.phase in UNSUCCESSFUL:
-        return Verdict(phase=handler.phase, message=handler.message)
-    return Verdict(phase=phase)
-
-
-def _stopped(run: Run) -> Verdict:
-    return Verdict(phase=Phase.FAILED, message=f"Stopped with strategy '{run.job.spec.shutdown}'")
-
-
-def _failures(run: Run) -> str:
-    def described(node: NodeStatus) -> JSON:
-        return {
-            "displayName": node.display_name,
-            "message": node.message,
-            "templateName": node.template_name,
-            "phase": str(node.phase),
-            "podName": run.pod_name(node.id, node.template_name),
-            "finishedAt": node.finished_at,
-        }
-
-    failed = [described(node) for node in run.graph.nodes.values() if node.phase in UNSUCCESSFUL]
-    # Clients decode this twice.
-    return to_json(to_json(failed or None), escape_html=False)
+    try:
+        run.message = provide(run.plan, run.seen, run.globals)
+        # A client that sets a finished Workflow running again gives it no locks.
+        locks = locks_of(job.spec.synchronization, job.meta.namespace, run.globals)
+        if not run.shutdown and (blocker := run.locks.blocker("", locks)):
+            run.message = f"Waiting for {blocker} lock"
+        elif not run.shutdown:
+            run.locks.take("", locks)
+    except NotYet:
+        run.paused = True
+    except FAULTS as error:
+        return Verdict(phase=Phase.ERROR, message=str(error))
+    run.paused |= bool(run.message)
+    return None
 
 
 def _end_unwanted(run: Run, verdict: Verdict | None) -> None:
     """Stops the pods that the walk no longer reaches: daemons, mostly, whose steps or DAG is over."""
     graph = run.graph
+    if run.partial and not verdict:
+        return
     for step in run.steps.values():
         node = step.node
         if not is_finished(node) and (verdict or node.id not in run.visited):
-            served = step.daemon and not (verdict and run.job.problem)
             message = verdict.message if verdict else "the step is no longer part of the workflow"
             step.stop(
-                Verdict(phase=Phase.SUCCEEDED) if served else Verdict(phase=Phase.FAILED, message=message)
+                Verdict(phase=Phase.SUCCEEDED)
+                if step.daemon
+                else Verdict(phase=Phase.FAILED, message=message)
             )
     for node in [graph[each] for each in graph.unfinished if verdict or each not in run.visited]:
         last = graph.last_attempt(node)
@@ -163,10 +157,24 @@ def _end_unwanted(run: Run, verdict: Verdict | None) -> None:
 def _summarize(run: Run, record: Record) -> None:
     graph = run.graph
     if graph.edited:
-        progress = add_up_progress(graph)
-        record.update(progress=progress, outputs=run.globals.outputs)
+        record.update(progress=add_up_progress(graph), outputs=run.globals.outputs)
+        if graph.endings:
+            record.update(resources_duration=add_up_resources(graph))
         record.set_nodes(graph.nodes)
-    record.update(message=f"invalid spec: {run.job.problem}" if run.job.problem else "")
-    seen = (run.seen.get(POD, {}).get(step.name) for step in run.steps.values() if step.claims_name)
-    running = any(each and each.live and pods.phase(each.live) == "Running" for each in seen)
-    record.set_condition("PodRunning", running)
+    _release_locks(run)
+    record.set_locks(run.locks.status())
+    record.update(message=run.message, stored_templates=run.library.stored)
+    if run.job.spec.volume_claim_templates and not run.message:
+        record.update(persistent_volume_claims=claim_volumes(run.job, run.globals))
+    followed = (step.seen.live for step in run.steps.values() if step.claims_name)
+    record.set_condition("PodRunning", any(pod and pods.phase(pod) == "Running" for pod in followed))
+
+
+def _measure(run: Run, verdict: Verdict | None) -> None:
+    root, metrics = run.graph.find(run.job.meta.name), run.job.spec.metrics
+    if root and metrics:
+        whole = {
+            "phase": verdict.phase if verdict else Phase.RUNNING,
+            "started_at": run.job.status.started_at,
+        }
+        measure(run, metrics, root.model_copy(update=whole), run.globals)

@@ -11,11 +11,6 @@ from testbed.world import in_world
 AWKWARD = 'say "hi" \\ \n héllo 世界 {{workflow.name}} $(HOME) $$ {{=1+1}}'
 
 
-def most_at_once(world):
-    starts = world.kubelet.starts
-    return max(sum(other.started <= start.started < other.ended for other in starts) for start in starts)
-
-
 @in_world
 async def test_steps_have_argos_names_and_shape(world):
     status = await world.run(workflow(steps(step("a"), [step("b"), step("c", withItems=["x(y)", {"k": 1}])])))
@@ -95,7 +90,9 @@ async def test_run_time_data_arrives_byte_for_byte(world):
 @in_world
 async def test_tags_that_the_author_wrote_expand(world):
     arguments = {"parameters": [{"name": "who", "value": "{{workflow.name}}"}]}
-    main = steps([step("a", text="{{workflow.parameters.who}}/{{workflow.namespace}}"), step("b", text="$(HOME)")])
+    main = steps(
+        [step("a", text="{{workflow.parameters.who}}/{{workflow.namespace}}"), step("b", text="$(HOME)")]
+    )
     status = await world.run(workflow(main, arguments=arguments))
     assert text_of(nodes(status)["a"]) == "wf/default"
     assert world.pod(world.started[1])["spec"]["containers"][0]["args"] == ["$(HOME)"]
@@ -249,7 +246,7 @@ async def test_parallelism(world, level, body):
     main = body(step("a", "inner", withSequence={"count": 10}), **limits.get("template", {}))
     inner = steps(step("x", "slow"), step("y", "slow"), name="inner")
     status = await world.run(workflow(main, inner, **limits.get("workflow", {})))
-    assert (status["phase"], len(world.started), most_at_once(world)) == ("Succeeded", 20, 3)
+    assert (status["phase"], len(world.started), world.most_at_once) == ("Succeeded", 20, 3)
 
 
 @pytest.mark.parametrize("body", [steps, dag])

@@ -133,7 +133,7 @@ async def test_a_stale_copy_of_the_workflow_starts_nothing_again(world):
 
     async def list_from_the_past(resource, *arguments):
         async for page in listing(resource, *arguments):
-            yield page._replace(items=[stale]) if resource == WORKFLOW else page
+            yield page._replace(items=[stale]) if resource == WORKFLOW and page.items else page
 
     world.link.list = list_from_the_past
     await world.restart()
