@@ -25,6 +25,19 @@ demo: .venv/run
 test: .venv/dev
 	$(BIN)/pytest
 
+# Needs root: it starts a kubelet and containerd, in namespaces of their own.
+test-node: .venv/dev
+	$(BIN)/python -m testbed.node
+
+# The peers' programs are named by PEER_FRAMEWORKCONTROLLER and PEER_ARGO_CONTROLLER.
+bench: .venv/dev
+	$(BIN)/python -m benchmarks
+
+generate: .venv/dev
+	$(BIN)/framework-ctl diagram > docs/statemachine.md
+	$(BIN)/python -m framework_ctl.cli.crds crds
+	$(BIN)/python tests/cli/kubernetes_types.py
+
 check: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
