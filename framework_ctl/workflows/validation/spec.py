@@ -9,6 +9,7 @@ from framework_ctl.api.workflow_kinds import CronWorkflowSpec
 from framework_ctl.api.workflow_spec import Template, WorkflowSpec
 from framework_ctl.workflows.validation.calls import Library, check_arguments, check_supplied
 from framework_ctl.workflows.validation.calls import Resolver as Resolver
+from framework_ctl.workflows.validation.cron import check_cron
 from framework_ctl.workflows.validation.report import Enough, Report
 from framework_ctl.workflows.validation.templates import check_template
 from framework_ctl.workflows.validation.unsupported import unsupported
@@ -51,8 +52,7 @@ def review(
         report.unsupported = unsupported(spec, path)
         check_values(report, spec, path)
         if isinstance(spec, CronWorkflowSpec):
-            if not spec.schedules:
-                report.error(path, "needs at least one schedule")
+            check_cron(report, spec, path)
             spec, path, metadata, purpose = spec.workflow_spec, (*path, "workflowSpec"), None, "run"
         _check_spec(Library(report, spec, resolve), spec, path, metadata, purpose)
     except Enough:
