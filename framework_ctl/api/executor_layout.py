@@ -5,6 +5,8 @@ IMAGE_RUNTIME = "/opt/framework-ctl/executor"
 # The volume that the executor's containers share with `main`.
 SHARED = "/var/run/framework-ctl"
 RUNTIME = f"{SHARED}/runtime"
+# Where the containers of a set tell each other how they ended.
+SET_FOLDER = "/var/run/framework-ctl-set"
 ENTRY_SCRIPT = "framework_ctl/executor/__main__.py"
 
 # Variables with this prefix are for the executor alone: the command never sees them.
@@ -15,6 +17,9 @@ ORDERS = f"{PRIVATE}ORDERS_"
 SECRET = f"{PRIVATE}SECRET_"
 # Set by the embedded cluster.
 API_SOCKET = "FRAMEWORK_CTL_API_SOCKET"
+# A local pod with this annotation may act on objects. It proves who it is with `NAME/UID`, from this variable.
+RESOURCE_ACCESS = "framework-ctl/resource-access"
+LOCAL_TOKEN = f"{PRIVATE}TOKEN"
 
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 PULL_SECRETS = "/var/run/secrets/framework-ctl/pull"

@@ -35,6 +35,9 @@ class Tail:
         self._data += chunk
         del self._data[: -RESULT_LIMIT - 1]
 
+    def clear(self) -> None:
+        self._data.clear()
+
     def text(self) -> str:
         return as_text(self._data.removesuffix(b"\n")[-RESULT_LIMIT:])
 

@@ -18,7 +18,7 @@ def prepare(orders: JSON) -> None:
         from framework_ctl.executor.registry import image_command
 
         with open(IMAGE_CONFIG, "w") as file:
-            json.dump(image_command(orders["lookUp"], layout.PULL_SECRETS), file)
+            json.dump({name: image_command(name, layout.PULL_SECRETS) for name in orders["lookUp"]}, file)
     if orders["inputs"]:
         from framework_ctl.executor.artifacts import load_inputs
 

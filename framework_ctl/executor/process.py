@@ -34,6 +34,16 @@ _SIGNALS = {
     signal.SIGPWR,
     *range(signal.SIGRTMIN, signal.SIGRTMAX + 1),
 }
+_STOPS = {signal.SIGINT, signal.SIGTERM}
+# Those of them that have arrived.
+_stops_received: list[int] = []
+
+
+def pause(seconds: float) -> int:
+    """Waits, unless the container is or was told to stop: then it gives that signal's exit code."""
+    if not _stops_received and (received := signal.sigtimedwait(_STOPS, seconds)):
+        _stops_received.append(received.si_signo)
+    return 128 + _stops_received[0] if _stops_received else 0
 
 
 def hold_signals() -> None:
@@ -124,6 +134,8 @@ def run_command(
 def _supervise(pid: int) -> int:
     while True:
         received = signal.sigwaitinfo(_SIGNALS)
+        if received.si_signo in _STOPS:
+            _stops_received.append(received.si_signo)
         if received.si_signo == signal.SIGCHLD:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == pid:

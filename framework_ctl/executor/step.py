@@ -13,7 +13,9 @@ from framework_ctl.executor.process import hold_signals, run_command
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from framework_ctl.api.resources import JSON
+    from framework_ctl.executor.packing import LogFile
     from framework_ctl.executor.process import Listener
+    from framework_ctl.executor.progress import Progress
 
 IMAGE_CONFIG = f"{layout.SHARED}/image.json"
 
@@ -23,6 +25,11 @@ def run_step(orders: JSON, arguments: list[str]) -> int:
     environment = user_environment()
     # The image's OpenSSL settings are for its own copy of the library, not for ours.
     os.environ["OPENSSL_CONF"] = os.devnull
+    member = None
+    if "member" in orders:
+        from framework_ctl.executor.members import Member
+
+        member = Member(**orders["member"])
     command = _full_command(orders, arguments)
     if orders.get("inputs"):
         from framework_ctl.executor.artifacts import load_inputs
@@ -30,25 +37,46 @@ def run_step(orders: JSON, arguments: list[str]) -> int:
         load_inputs(orders)
 
     stdout = Tail()
-    listeners: dict[int, list[Listener]] = {1: [stdout.write] if orders["captureResult"] else [], 2: []}
+    listeners: dict[int, list[Listener]] = {1: [stdout.write] if orders.get("captureResult") else [], 2: []}
     log = progress = None
-    if orders["logs"]:
+    if orders.get("logs"):
         from framework_ctl.executor.packing import LogFile
 
         log = LogFile(orders["scratch"])
         for listening in listeners.values():
             listening.append(log.write)
-    if orders["progress"]:
+    if orders.get("progress"):
         from framework_ctl.executor.progress import Progress
 
         progress = Progress(orders["scratch"], lambda value: _report(orders, None, value))
         environment[b"ARGO_PROGRESS_FILE"] = progress.path.encode()
 
-    code = run_command(command, environment, listeners)
-
     problems: list[str] = []
+    if member is None:
+        code = run_command(command, environment, listeners)
+    else:
+        try:
+            code = member.run(command, environment, listeners, stdout.clear)
+        except Failure as error:
+            # The command never ran, so its outputs are not missed.
+            problems.append(str(error))
+            code, orders["parameters"] = layout.EXECUTOR_FAILED, ()
+            orders["outputs"] = [each | {"optional": True} for each in orders.get("outputs", ())]
+        member.end(code)
     outputs = _collect(orders, stdout, problems)
-    if orders["outputs"] or log:
+    return conclude(orders, code, outputs, problems, log, progress)
+
+
+def conclude(
+    orders: JSON,
+    code: int,
+    outputs: JSON,
+    problems: list[str],
+    log: LogFile | None,
+    progress: Progress | None = None,
+) -> int:
+    """Saves the artifacts, reports, and gives the container's exit code."""
+    if orders.get("outputs") or log:
         from framework_ctl.executor.packing import save_outputs
 
         if saved := save_outputs(orders, log, problems):
@@ -67,13 +95,13 @@ def run_step(orders: JSON, arguments: list[str]) -> int:
 
 def _full_command(orders: JSON, arguments: list[str]) -> list[str]:
     """Kubernetes' rule: with no `command`, the image's entrypoint gets `args`, or else the image's own."""
-    if orders["commandGiven"]:
+    if "image" not in orders and "lookUp" not in orders:
         return arguments
     image = orders.get("image")
     if image is None:
         try:
             with open(IMAGE_CONFIG) as file:
-                image = json.load(file)
+                image = json.load(file)[orders["lookUp"]]
         except FileNotFoundError:
             raise Failure(
                 "the image's command is unknown: set `command`, or list the image under `images`"
@@ -85,9 +113,9 @@ def _full_command(orders: JSON, arguments: list[str]) -> list[str]:
 
 
 def _collect(orders: JSON, stdout: Tail, problems: list[str]) -> JSON:
-    outputs: JSON = {"result": stdout.text()} if orders["captureResult"] else {}
+    outputs: JSON = {"result": stdout.text()} if orders.get("captureResult") else {}
     try:
-        for name, path, default in orders["parameters"]:
+        for name, path, default in orders.get("parameters", ()):
             try:
                 parameter = read_parameter(name, path, default)
             except Failure as error:

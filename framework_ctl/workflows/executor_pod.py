@@ -16,9 +16,16 @@ INIT = "init"
 # A native sidecar that holds the credentials which `main` must not see.
 COURIER = "wait"
 
-_SHARED = {"name": "framework-ctl", "mountPath": layout.SHARED}
+SHARED = {"name": "framework-ctl", "mountPath": layout.SHARED}
+RESTRICTED = {
+    "allowPrivilegeEscalation": False,
+    "readOnlyRootFilesystem": True,
+    "capabilities": {"drop": ["ALL"]},
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
 _CHUNK = 100_000
 _LOCAL_SCRIPT = str(PurePosixPath(__file__).parents[2] / layout.ENTRY_SCRIPT)
+LOCAL_LAUNCHER = [word.replace("$", "$$") for word in (sys.executable, *layout.python_flags(_LOCAL_SCRIPT))]
 
 
 class OutputFile(NamedTuple):
@@ -62,99 +69,134 @@ class Duties:
         return self.reports or bool(self.input_artifacts)
 
 
-def attach_executor(pod: JSON, duties: Duties, settings: ExecutorSettings) -> JSON:
-    """The pod with the executor, or the same pod if it has no duties. `metadata.namespace` must be set."""
-    if not duties.needed:
+def attach_executor(
+    pod: JSON,
+    duties: Duties,
+    settings: ExecutorSettings,
+    members: Mapping[str, JSON] | None = None,
+    lead: str = MAIN,
+) -> JSON:
+    """The pod with the executor, or the same pod if it has no duties. `metadata.namespace` must be set.
+
+    The container `lead` has the duties. Those named in `members` are wrapped too, each with those orders.
+    """
+    if not duties.needed and not members:
         return pod
-    spec = dict(pod["spec"])
-    main = next(container for container in spec["containers"] if container["name"] == MAIN)
-    if settings.local:
-        changed = _attach_locally(spec, main, pod["metadata"]["namespace"], duties, settings)
-    else:
-        changed = _attach_in_cluster(spec, main, pod["metadata"]["namespace"], duties, settings)
-    spec["containers"] = [changed if container is main else container for container in spec["containers"]]
+    spec, members = dict(pod["spec"]), members or {}
+    spec["containers"] = containers = [dict(container) for container in spec["containers"]]
+    main = next(container for container in containers if container["name"] == lead)
+    orders = {
+        each["name"]: _command_orders(each, settings) | members.get(each["name"], {})
+        for each in containers
+        if each["name"] in members or (each is main and (duties.reports or settings.local))
+    }
+    if lead in orders:
+        orders[lead] |= duty_orders(pod, duties)
+    (_attach_locally if settings.local else _attach_in_cluster)(spec, main, orders, duties, settings)
     return {**pod, "spec": spec}
 
 
 def _attach_locally(
-    spec: JSON, main: JSON, namespace: str, duties: Duties, settings: ExecutorSettings
-) -> JSON:
-    """One process does everything, inside `main`."""
-    orders = _run_orders(main, namespace, duties, settings) | {
-        "inputs": duties.input_artifacts,
-        "scratch": "/tmp",
-    }
-    changed = dict(main)
-    if settings.artifact_folder and (duties.input_artifacts or duties.uploads):
-        orders["folder"] = f"{layout.SHARED}/artifacts"
-        folder = {"path": settings.artifact_folder, "type": "DirectoryOrCreate"}
-        _extend(spec, "volumes", [{"name": _SHARED["name"], "hostPath": folder}])
-        _extend(changed, "volumeMounts", [{**_SHARED, "mountPath": orders["folder"]}])
-    return _wrap(changed, [sys.executable, *layout.python_flags(_LOCAL_SCRIPT)], _environment(orders))
+    spec: JSON, main: JSON, orders: dict[str, JSON], duties: Duties, settings: ExecutorSettings
+) -> None:
+    """One process does everything, inside `main`, except to load what other containers may read first."""
+    own = orders[main["name"]]
+    accompanied = len(spec["containers"]) > 1 or spec.get("initContainers")
+    early = [each for each in duties.input_artifacts if accompanied and holder_of(main, each)]
+    own |= {"inputs": [each for each in duties.input_artifacts if each not in early], "scratch": "/tmp"}
+    folder = mount_artifact_folder(spec, main, settings) if duties.input_artifacts or duties.uploads else {}
+    own |= folder
+    if early:
+        inputs, mounts, _ = _place_inputs(main, early)
+        mounts += [mount for mount in main["volumeMounts"] if mount["name"] == SHARED["name"]]
+        init = {
+            "name": INIT,
+            "image": settings.image,
+            "command": [*LOCAL_LAUNCHER, "prepare"],
+            "env": environment({"inputs": inputs, "install": False} | folder),
+            "volumeMounts": mounts,
+        }
+        spec["initContainers"] = [init, *(spec.get("initContainers") or ())]
+    for container in spec["containers"]:
+        if container["name"] in orders:
+            _wrap(container, LOCAL_LAUNCHER, environment(orders[container["name"]]))
+
+
+def mount_artifact_folder(spec: JSON, main: JSON, settings: ExecutorSettings) -> JSON:
+    """Returns the orders that name the folder, if there is one."""
+    if not settings.artifact_folder:
+        return {}
+    folder = {"path": settings.artifact_folder, "type": "DirectoryOrCreate"}
+    extend(spec, "volumes", [{"name": SHARED["name"], "hostPath": folder}])
+    extend(main, "volumeMounts", [{**SHARED, "mountPath": f"{layout.SHARED}/artifacts"}])
+    return {"folder": f"{layout.SHARED}/artifacts"}
 
 
 def _attach_in_cluster(
-    spec: JSON, main: JSON, namespace: str, duties: Duties, settings: ExecutorSettings
-) -> JSON:
-    changed = dict(main)
-    _extend(spec, "volumes", [{"name": _SHARED["name"], "emptyDir": {}}])
+    spec: JSON, main: JSON, orders: dict[str, JSON], duties: Duties, settings: ExecutorSettings
+) -> None:
+    extend(spec, "volumes", [{"name": SHARED["name"], "emptyDir": {}}])
     inputs, init_mounts, main_mounts = _place_inputs(main, duties.input_artifacts)
-    _extend(changed, "volumeMounts", main_mounts)
-    preparation: JSON = {"inputs": inputs, "install": duties.reports}
+    extend(main, "volumeMounts", main_mounts)
+    preparation: JSON = {"inputs": inputs, "install": bool(orders)}
+    if unknown := sorted({each["lookUp"] for each in orders.values() if "lookUp" in each}):
+        preparation["lookUp"] = unknown
+        init_mounts += _mount_pull_secrets(spec)
     couriers = []
-    if duties.reports:
-        orders = _run_orders(main, namespace, duties, settings) | {"scratch": layout.SHARED}
-        if not main.get("command") and "image" not in orders:
-            preparation["lookUp"] = main["image"]
-            init_mounts += _mount_pull_secrets(spec)
-        if duties.uploads or spec.get("automountServiceAccountToken") is False:
-            couriers.append(_courier(spec, main, orders, settings))
-            orders = orders | {"courier": True}
-        _extend(changed, "volumeMounts", [_SHARED])
-        changed = _wrap(changed, layout.launcher(layout.RUNTIME), _environment(orders, secrets=not couriers))
-    identity = _identity(spec, main, owns_inputs=bool(inputs))
-    init = _container(INIT, "prepare", preparation, init_mounts, identity, settings)
+    if duties.uploads or (duties.reports and spec.get("automountServiceAccountToken") is False):
+        couriers.append(_courier(spec, main, orders[main["name"]], settings))
+        orders[main["name"]]["courier"] = True
+    for container in spec["containers"]:
+        if own := orders.get(container["name"]):
+            extend(container, "volumeMounts", [SHARED])
+            variables = environment(own | {"scratch": layout.SHARED}, secrets=not couriers)
+            _wrap(container, layout.launcher(layout.RUNTIME), variables)
+    user = identity(spec, main, owns_inputs=bool(inputs))
+    init = _container(INIT, "prepare", preparation, init_mounts, user, settings)
     spec["initContainers"] = [init, *(spec.get("initContainers") or ()), *couriers]
-    return changed
 
 
-def _run_orders(main: JSON, namespace: str, duties: Duties, settings: ExecutorSettings) -> JSON:
+def message_path(container: JSON) -> JSON:
+    return {"messagePath": container.get("terminationMessagePath") or "/dev/termination-log"}
+
+
+def _command_orders(container: JSON, settings: ExecutorSettings) -> JSON:
+    if container.get("command"):
+        return message_path(container)
+    if known := settings.images.get(image := container.get("image", "")):
+        return message_path(container) | {"image": {"Entrypoint": known.entrypoint, "Cmd": known.cmd}}
+    return message_path(container) | {"lookUp": image}
+
+
+def duty_orders(pod: JSON, duties: Duties, *, report: bool = False) -> JSON:
     orders: JSON = {
-        "commandGiven": bool(main.get("command")),
-        "messagePath": main.get("terminationMessagePath") or "/dev/termination-log",
         "captureResult": duties.capture_result,
         "parameters": duties.parameters,
         "progress": duties.progress,
         "outputs": duties.output_artifacts,
         "logs": duties.log_location,
     }
-    if duties.reports:
+    if report or duties.reports:
         orders["result"] = {
-            "namespace": namespace,
+            "namespace": pod["metadata"]["namespace"],
             "name": duties.node_id,
             "workflow": duties.workflow,
             "workflowUID": duties.workflow_uid,
             "labels": dict(duties.labels),
             "annotations": dict(duties.annotations),
         }
-    if not main.get("command") and (known := settings.images.get(main.get("image", ""))):
-        orders["image"] = {"Entrypoint": known.entrypoint, "Cmd": known.cmd}
     return orders
 
 
-def _wrap(main: JSON, launcher: list[str], environment: list[JSON]) -> JSON:
-    ours = [word.replace("$", "$$") for word in launcher]
-    return {
-        **main,
-        "command": [*ours, "run", *(main.get("command") or ())],
-        "env": [*(main.get("env") or ()), *environment],
-    }
+def _wrap(container: JSON, launcher: Sequence[str], variables: list[JSON]) -> None:
+    container["command"] = [*launcher, "run", *(container.get("command") or ())]
+    extend(container, "env", variables)
 
 
-def _environment(orders: JSON, *, secrets: bool = True) -> list[JSON]:
-    """The variables that carry the orders, and the secrets which their artifacts name."""
-    artifacts = [*orders.get("inputs", ()), *orders.get("outputs", ()), orders.get("logs")]
-    selectors = sorted(set(_secret_selectors(artifacts))) if secrets else []
+def environment(orders: JSON, *, secrets: bool = True) -> list[JSON]:
+    """The variables that carry the orders, and the secrets which they name."""
+    users = [*orders.get("inputs", ()), *orders.get("outputs", ()), orders.get("logs"), orders.get("action")]
+    selectors = sorted(set(_secret_selectors(users))) if secrets else []
     # With no dollar sign in the text, the kubelet has nothing to expand.
     text = json.dumps(orders | {"secrets": selectors}, separators=(",", ":")).replace("$", "\\u0024")
     chunks: list[JSON] = [
@@ -177,10 +219,21 @@ def _secret_selectors(value: object) -> Iterator[tuple[str, str]]:
             yield from _secret_selectors(item)
     elif isinstance(value, dict):
         for name, item in value.items():
-            if name.endswith("Secret") and isinstance(item, dict):
+            if name.endswith(("Secret", "secretKeyRef")) and isinstance(item, dict):
                 yield item.get("name", ""), item.get("key", "")
             else:
                 yield from _secret_selectors(item)
+
+
+def _full_path(main: JSON, artifact: JSON) -> PurePosixPath:
+    return PurePosixPath(main.get("workingDir") or "/", artifact["path"])
+
+
+def holder_of(main: JSON, artifact: JSON) -> JSON | None:
+    """The mount that the artifact's path lies in."""
+    path = _full_path(main, artifact)
+    holders = [mount for mount in main.get("volumeMounts") or () if path.is_relative_to(mount["mountPath"])]
+    return max(holders, key=lambda mount: len(mount["mountPath"]), default=None)
 
 
 def _place_inputs(main: JSON, artifacts: Sequence[JSON]) -> tuple[list[JSON], list[JSON], list[JSON]]:
@@ -188,17 +241,13 @@ def _place_inputs(main: JSON, artifacts: Sequence[JSON]) -> tuple[list[JSON], li
     placed, main_mounts = [], []
     init_mounts: dict[str, JSON] = {}
     for index, artifact in enumerate(artifacts):
-        path = PurePosixPath(main.get("workingDir") or "/", artifact["path"])
-        holders = [
-            mount for mount in main.get("volumeMounts") or () if path.is_relative_to(mount["mountPath"])
-        ]
-        if holders:
-            holder = max(holders, key=lambda mount: len(mount["mountPath"]))
+        path = _full_path(main, artifact)
+        if holder := holder_of(main, artifact):
             mirror = f"/mainctrfs{holder['mountPath']}"
             init_mounts[mirror] = {**holder, "mountPath": mirror, "readOnly": False}
             placed.append({**artifact, "path": f"/mainctrfs{path}"})
         else:
-            main_mounts.append({**_SHARED, "mountPath": str(path), "subPath": f"inputs/{index}"})
+            main_mounts.append({**SHARED, "mountPath": str(path), "subPath": f"inputs/{index}"})
             placed.append({**artifact, "path": f"{layout.SHARED}/inputs/{index}"})
     return placed, list(init_mounts.values()), main_mounts
 
@@ -207,53 +256,52 @@ def _mount_pull_secrets(spec: JSON) -> list[JSON]:
     mounts = []
     for index, secret in enumerate(spec.get("imagePullSecrets") or ()):
         name = f"framework-ctl-pull-{index}"
-        _extend(spec, "volumes", [{"name": name, "secret": {"secretName": secret["name"], "optional": True}}])
+        extend(spec, "volumes", [{"name": name, "secret": {"secretName": secret["name"], "optional": True}}])
         mounts.append({"name": name, "mountPath": f"{layout.PULL_SECRETS}/{index}", "readOnly": True})
     return mounts
 
 
-def _courier(spec: JSON, main: JSON, orders: JSON, settings: ExecutorSettings) -> JSON:
+def token_mount(spec: JSON) -> JSON:
+    """The service account's token for one container, whether or not the pod's others get it."""
     sources = [
         {"serviceAccountToken": {"path": "token"}},
         {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
     ]
-    _extend(spec, "volumes", [{"name": "framework-ctl-token", "projected": {"sources": sources}}])
-    token = {"name": "framework-ctl-token", "mountPath": layout.SERVICE_ACCOUNT, "readOnly": True}
+    extend(spec, "volumes", [{"name": "framework-ctl-token", "projected": {"sources": sources}}])
+    return {"name": "framework-ctl-token", "mountPath": layout.SERVICE_ACCOUNT, "readOnly": True}
+
+
+def _courier(spec: JSON, main: JSON, orders: JSON, settings: ExecutorSettings) -> JSON:
     own = {key: orders[key] for key in ("result", "outputs", "logs")}
-    identity = _identity(spec, main, owns_inputs=False)
-    return _container(COURIER, "courier", own, [token], identity, settings) | {"restartPolicy": "Always"}
+    user = identity(spec, main, owns_inputs=False)
+    courier = _container(COURIER, "courier", own, [token_mount(spec)], user, settings)
+    return courier | {"restartPolicy": "Always"}
 
 
-def _identity(spec: JSON, main: JSON, *, owns_inputs: bool) -> JSON:
+def identity(spec: JSON, main: JSON, *, owns_inputs: bool) -> JSON:
     """Runs as the user of `main` where the pod says who that is, so that input files are that user's."""
     context = {**(spec.get("securityContext") or {}), **(main.get("securityContext") or {})}
-    identity = {key: context[key] for key in ("runAsUser", "runAsGroup") if context.get(key) is not None}
+    user = {key: context[key] for key in ("runAsUser", "runAsGroup") if context.get(key) is not None}
     if owns_inputs and not context.get("runAsNonRoot"):
-        identity.setdefault("runAsUser", 0)
-    return identity | {"runAsNonRoot": identity.get("runAsUser") != 0}
+        user.setdefault("runAsUser", 0)
+    return user | {"runAsNonRoot": user.get("runAsUser") != 0}
 
 
 def _container(
-    name: str, role: str, orders: JSON, mounts: list[JSON], identity: JSON, settings: ExecutorSettings
+    name: str, role: str, orders: JSON, mounts: list[JSON], user: JSON, settings: ExecutorSettings
 ) -> JSON:
     return {
         "name": name,
         "image": settings.image,
         "imagePullPolicy": settings.image_pull_policy,
         "command": [*layout.launcher(layout.IMAGE_RUNTIME), role],
-        "env": _environment(orders),
+        "env": environment(orders),
         "resources": settings.resources,
-        "volumeMounts": [_SHARED, *mounts],
-        "securityContext": {
-            **identity,
-            "allowPrivilegeEscalation": False,
-            "readOnlyRootFilesystem": True,
-            "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "volumeMounts": [SHARED, *mounts],
+        "securityContext": user | RESTRICTED,
     }
 
 
-def _extend(parent: JSON, key: str, items: list[JSON]) -> None:
+def extend(parent: JSON, key: str, items: list[JSON]) -> None:
     if items:
         parent[key] = [*(parent.get(key) or ()), *items]
