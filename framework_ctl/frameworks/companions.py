@@ -103,8 +103,7 @@ class Companions:
                 return
             body = {"spec": {"minMember": wanted.spec["minMember"]}}
             self.effects.append(Patch(resource, name, Action.PROVIDE, attempt.id, uid=record.uid, body=body))
-        elif obj and obj["metadata"].get("annotations", {}).get(FRAMEWORK_UID) == self._meta.uid:
-            # An earlier attempt's, which the garbage collector has not reached.
+        elif obj and self._is_leftover(obj["metadata"]):
             self.ready = False
             self.effects.append(Delete(resource, name, Action.SWEEP, attempt.id, uid=obj["metadata"]["uid"]))
             return
@@ -116,6 +115,11 @@ class Companions:
         if seen.refusal and seen.refusal.error.status == 404:
             self.obstacle = f"FailedCreate: the cluster has no {resource.kind} of {resource.api_version}"
         self.obstacle = self.obstacle or creation_obstacle(seen, name)
+
+    def _is_leftover(self, metadata: JSON) -> bool:
+        """Whether it is an earlier attempt's, which the garbage collector has not reached."""
+        ours = metadata.get("annotations", {}).get(FRAMEWORK_UID) == self._meta.uid
+        return bool(ours) and "deletionTimestamp" not in metadata
 
     def _build(self, wanted: _Wanted) -> JSON:
         attempt = self._attempt

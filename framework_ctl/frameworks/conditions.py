@@ -21,6 +21,9 @@ def conditions(status: FrameworkStatus, suspended: bool, problem: str, now: str)
     )
     known = {each.type: each for each in status.conditions}
     for kind, holds, reason, message in facts:
+        # An invalid spec is not read, so it says nothing of suspension.
+        if problem and kind == "Suspended":
+            continue
         old = known.get(kind)
         unmoved = old is not None and (old.status == "True") == holds
         if (old or holds) and not (old and unmoved and old.message == message):

@@ -49,6 +49,8 @@ def sync(
     else:
         run.advance()
     run.summarize()
+    if run.state == S.COMPLETED:
+        run.expire()
     if run.changed:
         plan.job = job._replace(status=run.status)
     return plan
@@ -107,8 +109,6 @@ class _FrameworkRun(RetriedAttempt[FrameworkStatus]):
             self.plan.effects += task.effects
         self.plan.weight = len(self.tasks or ())
         self._sweep()
-        if self.state == S.COMPLETED:
-            self._expire()
 
     def summarize(self) -> None:
         """Brings the conditions and `observedGeneration` up to date."""
@@ -245,9 +245,13 @@ class _FrameworkRun(RetriedAttempt[FrameworkStatus]):
                     Delete(resource, metadata["name"], Action.SWEEP, self.subject, uid=metadata["uid"])
                 )
 
-    def _expire(self) -> None:
+    def expire(self) -> None:
         meta = self.job.meta
         completed = seconds(self.status.completion_time or self.status.transition_time)
+        if self.job.problem:
+            # The retain time is unknown. Once this status is stored, that field alone is read again.
+            self.plan.wake_at = self.plan.now if self.changed else None
+            return
         own = self.job.spec.completed_retain_sec
         if not self.plan.due(
             completed + (self.config.framework_completed_retain_sec if own is None else own)

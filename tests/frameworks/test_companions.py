@@ -152,3 +152,15 @@ async def test_a_cluster_without_pod_groups_says_so(world):
     assert (code(status), world.started) == (-330, [])
     diagnostics = status["attemptStatus"]["completionStatus"]["diagnostics"]
     assert "the cluster has no PodGroup of scheduling.volcano.sh/v1beta1" in diagnostics
+
+
+@in_world
+async def test_a_companion_that_a_finalizer_holds_is_awaited_quietly(world):
+    outcomes = [{"exit_code": 1, "seconds": 10}, {}]
+    job = await world.submit(framework(role(outcome=outcomes), service=True, retryPolicy=retries(1)))
+    await asyncio.sleep(5)
+    await world.store.patch(SERVICE, NAMESPACE, "job", {"metadata": {"finalizers": ["example.com/hold"]}})
+    await asyncio.sleep(100)
+    assert len(world.started) == 1 and len(world.link.requests) < 60
+    await world.store.patch(SERVICE, NAMESPACE, "job", {"metadata": {"finalizers": None}})
+    assert code(await job.finished()) == 0

@@ -282,3 +282,18 @@ async def test_conditions_follow_the_job(world):
     status = await job.finished()
     assert conditions(status) == {"Running": False, "InvalidSpec": False, "Completed": True, "Failed": True}
     assert (status["observedGeneration"], len(world.started)) == (3, 1)
+
+
+@in_world
+async def test_an_invalid_spec_shortens_no_retain_time(world):
+    await world.restart(frameworkCompletedRetainSec=10)
+    job = await world.submit(framework(completedRetainSec=100, executionType="Stop", suspend="typo"))
+    await asyncio.sleep(50)
+    await job.edit(completedRetainSec="200")
+    await asyncio.sleep(100)
+    assert conditions(job.status)["InvalidSpec"]
+    await job.edit(completedRetainSec=200)
+    await asyncio.sleep(48)
+    assert job.raw
+    await asyncio.sleep(4)
+    assert job.raw is None

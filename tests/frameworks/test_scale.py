@@ -1,6 +1,8 @@
 import asyncio
 import random
 
+import pytest
+
 from framework_ctl.api.resources import POD
 from testbed.frameworks import FOREVER, code, framework, role, tasks
 from testbed.kubelet import Outcome
@@ -57,3 +59,33 @@ async def test_thousands_of_long_failures_still_fit(world):
     assert status["attemptStatus"]["taskRoleStatuses"] is None
     assert {code(task) for task in tasks(status)} == {7}
     assert max(len(task["attemptStatus"]["completionStatus"]["diagnostics"]) for task in tasks(status)) > 4000
+
+
+@pytest.mark.parametrize("seed", range(10))
+@in_world
+async def test_a_rescale_touches_a_pod_only_after_clients_could_see_it(world, seed):
+    """Edits follow each other faster than the controller's writes, so some take effect and some never do."""
+    chance, shown, leaving = random.Random(seed), set(), set()
+    job = await world.submit(framework(role("a", 3, SLOW_TO_STOP)))
+    faults = []
+
+    def audit(_):
+        for task in tasks(job.status):
+            shown.add(task["instanceUID"])
+            if task["deletionPending"]:
+                leaving.add(task["instanceUID"])
+            elif task["instanceUID"] in leaving:
+                faults.append(("reused", task))
+        for pod in world.store.objects(POD):
+            uid = pod["metadata"]["annotations"]["FC_TASK_UID"]
+            if uid not in (leaving if "deletionTimestamp" in pod["metadata"] else shown):
+                faults.append(("unannounced", pod))
+
+    world.store.subscribe(audit)
+    for _ in range(40):
+        await asyncio.sleep(chance.choice([0, 0.0005, 0.001, 0.002, 0.6, 25]))
+        await job.edit(taskRoles=[role("a", size := chance.randint(0, 4), SLOW_TO_STOP)])
+    await asyncio.sleep(60)
+    assert leaving and not faults
+    assert [task["state"] for task in tasks(job.status)] == ["AttemptRunning"] * size
+    assert len(world.names(POD)) == size
