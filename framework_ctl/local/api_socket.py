@@ -1,16 +1,16 @@
 """The little of the Kubernetes API that a pod may use, over HTTP on a Unix socket for each namespace."""
 
 import asyncio
-import re
 import socket
 from http import HTTPStatus
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
 import orjson
 
 from framework_ctl.api.errors import ApiError
 from framework_ctl.api.resources import FRAMEWORK, JSON, TASK_RESULT
+from framework_ctl.local.api_socket_objects import PATH, Objects, Request
 from framework_ctl.local.errors import bad_request
 from framework_ctl.local.store import Store
 
@@ -18,7 +18,6 @@ _ALLOWED = {
     (method, resource.api_version, resource.plural): resource
     for method, resource in (("POST", TASK_RESULT), ("PATCH", TASK_RESULT), ("GET", FRAMEWORK))
 }
-_PATH = re.compile(r"/(?:api/(v1)|apis/([^/]+/[^/]+))/namespaces/([^/]+)/([^/]+)(?:/([^/]+))?")
 _MAX_BODY_BYTES = 3 * 1024 * 1024
 _REQUEST_SECONDS = 30
 
@@ -27,6 +26,7 @@ class ApiSockets:
     def __init__(self, store: Store, folder: Path) -> None:
         self._store = store
         self._folder = folder
+        self._objects = Objects(store)
         self._servers: dict[str, asyncio.Task[asyncio.Server]] = {}
 
     async def path(self, namespace: str) -> Path:
@@ -53,7 +53,7 @@ class ApiSockets:
         try:
             async with asyncio.timeout(_REQUEST_SECONDS):
                 try:
-                    code, reply = await self._answer(namespace, *await _read_request(reader))
+                    code, reply = await self._answer(namespace, await _read_request(reader))
                 except ApiError as error:
                     code, reply = error.status, _status(error)
                 body = orjson.dumps(reply)
@@ -67,8 +67,11 @@ class ApiSockets:
         finally:
             writer.close()
 
-    async def _answer(self, own: str, method: str, path: str, media: str, body: bytes) -> tuple[int, JSON]:
-        parts = _PATH.fullmatch(path.partition("?")[0])
+    async def _answer(self, own: str, request: Request) -> tuple[int, JSON]:
+        if self._objects.admits(own, request.token):
+            return 200, await self._objects.answer(own, request)
+        method, path, _, media, _, body = request
+        parts = PATH.fullmatch(path)
         resource = parts and _ALLOWED.get((method, parts[1] or parts[2], parts[4]))
         if not parts or not resource or parts[3] != own or (method == "POST") != (parts[5] is None):
             raise ApiError(403, "Forbidden", f"a local pod may not {method} {path}")
@@ -89,8 +92,7 @@ class ApiSockets:
             raise bad_request(f"the body is not a {resource.kind}: {error}") from None
 
 
-async def _read_request(reader: asyncio.StreamReader) -> tuple[str, str, str, bytes]:
-    """The method, path, media type and body."""
+async def _read_request(reader: asyncio.StreamReader) -> Request:
     try:
         first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").strip().split("\r\n")
         method, path, _ = first.split(" ")
@@ -102,7 +104,10 @@ async def _read_request(reader: asyncio.StreamReader) -> tuple[str, str, str, by
             while length > 0 and (skipped := await reader.read(min(length, 65536))):
                 length -= len(skipped)  # A client reads the answer only once it has sent all.
             raise ApiError(413, "RequestEntityTooLarge", f"the limit is {_MAX_BODY_BYTES} bytes")
-        return method, path, headers.get("content-type", "").split(";")[0], await reader.readexactly(length)
+        path, _, query = path.partition("?")
+        media = headers.get("content-type", "").split(";")[0]
+        token = headers.get("authorization", "").removeprefix("Bearer ")
+        return Request(method, path, dict(parse_qsl(query)), media, token, await reader.readexactly(length))
     except (ValueError, asyncio.LimitOverrunError):
         raise bad_request("malformed HTTP request") from None
 

@@ -129,7 +129,7 @@ def resumed(job: WorkflowJob, now: str) -> WorkflowJob:
             outputs = node.outputs
             if outputs and outputs.get("parameters"):
                 outputs = outputs | {"parameters": [_supplied(node, each) for each in outputs["parameters"]]}
-            nodes[node.id] = _moved(node, PhaseTrigger.SUCCEED, finished_at=now, outputs=outputs)
+            nodes[node.id] = _moved(node, PhaseTrigger.RESUME, finished_at=now, outputs=outputs)
     return _with_status(job, nodes=nodes)
 
 

@@ -69,7 +69,10 @@ class WorkflowView(JobView):
             return "its spec.suspend is true"
         for node in self.status.nodes.values():
             if node.type == NodeType.SUSPEND and node.phase == Phase.RUNNING:
-                return f"the step {node.display_name} is suspended"
+                templates = (self.spec.get("templates") or ()) if not node.template_ref else ()
+                own = next((each for each in templates if each.get("name") == node.template_name), {})
+                length = (own.get("suspend") or {}).get("duration")
+                return f"the step {node.display_name} is suspended" + (f" for {length}" if length else "")
         return ""
 
     @property
@@ -85,14 +88,16 @@ class WorkflowView(JobView):
             "", self.title, self.phase, "" if message.startswith(_NO_NEWS) else message, started, finished
         )
         row.machine, row.since = workflow.WORKFLOW, finished or started
-        row.state = Phase.NEW if self.own_phase == "Pending" else status["phase"]
+        row.state = status.get("phase") or Phase.NEW
         return row
 
     def members(self) -> list[Row]:
         rows = []
         for node in sorted(self.lineage.members(), key=is_hook):
             row = self._row(node)
-            rows += row.children if node.id == self.name and row.children and not row.retries else [row]
+            # The job's own row stands for the entrypoint, unless that is a pod or has been retried.
+            plain = node.id == self.name and row.children and not (row.retries or row.retry_at)
+            rows += row.children if plain else [row]
         return rows
 
     def _row(self, node: NodeStatus) -> Row:
