@@ -1,0 +1,240 @@
+"""What must hold of Workflows after every change."""
+
+import re
+from collections.abc import Iterator
+
+from framework_ctl.api.resources import JSON, TASK_RESULT, WORKFLOW
+from framework_ctl.api.times import seconds
+from framework_ctl.local.store import Change
+from states import workflow
+from states.attempt import AttemptState
+from states.lifecycle import Action
+from states.node import NODE
+from states.workflow import COMPLETED, GROUP
+from testbed.kubelet import Start
+from testbed.simulator.attempts import Attempts, began_deletion, check_move
+from testbed.simulator.node import NODE_NAME, RUN, Node, output_of
+from testbed.simulator.world import World
+from testbed.stand_in_executor import main_container
+
+WORKFLOW_LABEL = "workflows.argoproj.io/workflow"
+NODE_ID = "workflows.argoproj.io/node-id"
+UNFINISHED = ("Pending", "Running")
+
+
+def nodes_of(job: JSON | None) -> dict[str, JSON]:
+    return ((job or {}).get("status") or {}).get("nodes") or {}
+
+
+def phase_of(job: JSON | None) -> str:
+    return ((job or {}).get("status") or {}).get("phase") or "New"
+
+
+def _run_of(job: JSON) -> str:
+    uid, _, number = job["metadata"].get("annotations", {}).get(RUN, "").partition("/")
+    return number if uid == job["metadata"]["uid"] else "0"
+
+
+def _state_of(node: JSON) -> str:
+    if node["phase"] not in UNFINISHED:
+        return AttemptState.COMPLETED
+    plain = AttemptState.CREATION_PENDING if node["phase"] == "Pending" else AttemptState.RUNNING
+    return node.get("attempt", {}).get("state", plain)
+
+
+def _template(job: JSON, node: JSON) -> JSON:
+    return next(each for each in job["spec"]["templates"] if each["name"] == node["templateName"])
+
+
+def _is_within(name: str, outer: str) -> bool:
+    return name.startswith(outer) and name[len(outer) : len(outer) + 1] in ("", "(", "[", ".")
+
+
+def _predecessors(job: JSON, node: JSON) -> Iterator[str]:
+    """The names of the steps and tasks that must be over before the node begins, by the spec."""
+    while boundary := nodes_of(job).get(node.get("boundaryID", "")):
+        template, prefix = _template(job, boundary), boundary["name"]
+        for task in template.get("dag", {}).get("tasks", ()):
+            if _is_within(node["name"], f"{prefix}.{task['name']}"):
+                yield from (f"{prefix}.{each}" for each in task["dependencies"])
+        for index, group in enumerate(template.get("steps", ())):
+            if _is_within(node["name"], f"{prefix}[{index}]"):
+                break
+            yield from (f"{prefix}[{index}].{each['name']}" for each in group)
+        node = boundary
+
+
+def _lock_holder(job: JSON, node: JSON | None) -> str | None:
+    """The name of the node under whose lock this one runs; empty for the Workflow's own."""
+    while node:
+        if "synchronization" in _template(job, node):
+            return re.sub(r"\(\d+\)$", "", node["name"])
+        node = nodes_of(job).get(node.get("boundaryID", ""))
+    return "" if "synchronization" in job["spec"] else None
+
+
+class WorkflowChecks:
+    def __init__(self, world: World, attempts: Attempts, node: Node) -> None:
+        self._world = world
+        self._attempts = attempts
+        self._node = node
+        # By the pod's UID: its Workflow's UID, its run and its node's ID.
+        self._keys: dict[str, tuple[str, str, str]] = {}
+        self._daemons: set[str] = set()
+        # By the pod's UID: for whom it holds the lock. All Workflows of a run want the same one.
+        self._holders: dict[str, tuple[str, str]] = {}
+        self._unadmitted: set[str] = set()
+        # What pods that succeeded have output: for each node's name, in order.
+        self._outputs: dict[str, list[str]] = {}
+
+    def job_changed(self, change: Change) -> None:
+        job, world = change.object, self._world
+        uid, name, phase = job["metadata"]["uid"], job["metadata"]["name"], phase_of(job)
+        self._attempts.forget(uid)
+        if world.request and began_deletion(change) and "ownerReferences" not in job["metadata"]:
+            self._check_expiry(job)
+        if change.type == "DELETED":
+            return
+        before = nodes_of(change.previous)
+        check_move(world, workflow.WORKFLOW, name, phase_of(change.previous), phase)
+        if world.request:
+            world.require(before.keys() <= nodes_of(job).keys(), "edges", f"{name} lost a node")
+        # The write that ends a run also gives the next its number.
+        run = _run_of(change.previous if world.request and change.previous else job)
+        for node_id, node in nodes_of(job).items():
+            old = before.get(node_id)
+            if node["type"] != "Pod":
+                if old or world.request:
+                    check_move(world, GROUP, node["name"], old["phase"] if old else "Pending", node["phase"])
+            elif old and old["phase"] not in UNFINISHED:
+                kept = (old["phase"], old.get("outputs")) == (node["phase"], node.get("outputs"))
+                world.require(kept or not world.request, "edges", f"{node['name']} changed after its end")
+            elif phase != "New":
+                self._pod_node_stored(job, run, node)
+        if world.request and phase == "Running" != phase_of(change.previous):
+            self._check_admission(job)
+        elif phase == "Running" != phase_of(change.previous):
+            self._unadmitted.add(uid)
+        if phase in COMPLETED:
+            left = [node["name"] for node in nodes_of(job).values() if node["phase"] in UNFINISHED]
+            left += [start.name for start in self._running(uid) if self._world.fenced]
+            world.require(not left, "over", f"{name} is {phase} while {left} run")
+
+    def _check_admission(self, job: JSON) -> None:
+        """One that is shut down goes past the limit, since it has only to end."""
+        limit = self._world.scenario.config.get("parallelism")
+        if job["spec"].get("shutdown") or "deletionTimestamp" in job["metadata"]:
+            self._unadmitted.add(job["metadata"]["uid"])
+        elif limit and self._world.fenced:
+            running = {
+                each["metadata"]["uid"]
+                for each in self._world.store.objects(WORKFLOW)
+                if phase_of(each) == "Running"
+            }
+            message = f"{job['metadata']['name']} is over the controller's parallelism of {limit}"
+            self._world.require(len(running - self._unadmitted) <= limit, "limits", message)
+
+    def _pod_node_stored(self, job: JSON, run: str, node: JSON) -> None:
+        uid, name, require = job["metadata"]["uid"], node["name"], self._world.require
+        pod = node.get("attempt", {}).get("podUID")
+        attempt = self._attempts.stored(uid, (uid, run, node["id"]), name, NODE, _state_of(node), pod, None)
+        if not attempt.over or not self._world.request:
+            return
+        if node["phase"] == "Succeeded" and not node.get("memoizationStatus", {}).get("hit"):
+            if not _template(job, node).get("daemon"):
+                require(
+                    any(each.succeeded for each in attempt.children), "outcome", f"{name} never succeeded"
+                )
+            wanted = output_of({NODE_NAME: name, RUN: run})
+            for output in node.get("outputs", {}).get("parameters", ()):
+                require(output["value"] == wanted, "outcome", f"{name} has the output {output['value']!r}")
+        if self._world.fenced:
+            if node.get("message") == "pod deleted":
+                message = f"{name} is said to be deleted, but nobody cut it short"
+                require(any(each.cut_short for each in attempt.children), "outcome", message)
+            require(
+                not any(each in attempt.starts for each in self._running(uid)), "over", f"{name} still runs"
+            )
+
+    def _check_expiry(self, job: JSON) -> None:
+        kept = job["spec"].get("ttlStrategy", {}).get("secondsAfterCompletion")
+        due = Action.EXPIRE in workflow.WORKFLOW.states[phase_of(job)].permits and kept is not None
+        due = due and self._world.latest >= seconds(job["status"]["finishedAt"]) + kept
+        self._world.require(due, "permit", f"{job['metadata']['name']} was deleted before its time")
+
+    def child_changed(self, change: Change) -> None:
+        obj, request = change.object, self._world.request
+        meta, marks = obj["metadata"], obj["metadata"]["annotations"]
+        if change.resource == TASK_RESULT:
+            owner = meta.get("ownerReferences", [{}])[0].get("uid")
+            attempt = self._attempts.get((owner, marks[RUN], meta["name"]))
+            needed = request and attempt and attempt.current and not attempt.over
+            self._world.require(not needed, "permit", f"the result {meta['name']} was deleted while needed")
+            return
+        if change.type == "ADDED":
+            self._keys[meta["uid"]] = meta["ownerReferences"][0]["uid"], marks[RUN], marks[NODE_ID]
+        needs = Action.DELETE
+        if request and request.verb == "patch":
+            halted = change.previous and change.previous["spec"] != obj["spec"]
+            needs = Action.HALT if halted else Action.RELEASE
+        self._attempts.child_changed(self._keys[meta["uid"]], change, needs)
+        if change.type == "ADDED":
+            self._check_inputs(obj)
+        elif obj["status"]["phase"] == "Succeeded" != (change.previous or obj)["status"]["phase"]:
+            self._outputs.setdefault(marks[NODE_NAME], []).append(output_of(marks))
+
+    def _current(self, pod_uid: str, labels: dict[str, str]) -> tuple[JSON, JSON] | None:
+        """The pod's Workflow and node, if they are still there."""
+        uid, run, node_id = self._keys[pod_uid]
+        job = self._world.peek(WORKFLOW, labels[WORKFLOW_LABEL])
+        if job and job["metadata"]["uid"] == uid and _run_of(job) == run and node_id in nodes_of(job):
+            return job, nodes_of(job)[node_id]
+        return None
+
+    def _check_inputs(self, pod: JSON) -> None:
+        meta, require = pod["metadata"], self._world.require
+        if value := main_container(pod)["args"][0]:
+            made = self._outputs.get(value.rpartition(" of run ")[0], ())
+            require(value in made, "inputs", f"{meta['name']} was given {value!r}, which no success output")
+        if not (found := self._current(meta["uid"], meta["labels"])):
+            return
+        job, node = found
+        if _template(job, node).get("daemon"):
+            self._daemons.add(meta["uid"])
+        elif (holder := _lock_holder(job, node)) is not None:
+            self._holders[meta["uid"]] = job["metadata"]["uid"], holder
+        pods = [each for each in nodes_of(job).values() if each["type"] == "Pod"]
+        for earlier in _predecessors(job, node):
+            begun = any(_is_within(each["name"], earlier) for each in nodes_of(job).values())
+            busy = any(
+                _is_within(each["name"], earlier) and each["phase"] in UNFINISHED
+                for each in pods
+                if not _template(job, each).get("daemon")
+            )
+            require(begun and not busy, "inputs", f"{node['name']} was created before the end of {earlier}")
+
+    def _running(self, uid: str) -> list[Start]:
+        return [start for start in self._node.running() if self._keys.get(start.uid, (None,))[0] == uid]
+
+    def started(self, start: Start) -> None:
+        key, require = self._keys[start.uid], self._world.require
+        self._attempts.started(key, start, unprotected=False)
+        others = [each for each in self._running(key[0]) if each is not start]
+        require(all(each.name != start.name for each in others), "alone", f"{start.name} runs twice at once")
+        if not self._world.fenced or not (found := self._current(start.uid, start.labels)):
+            return
+        job, node = found
+        if holder := self._holders.get(start.uid):
+            # A Workflow that is deleted gives up its locks at once, while its pods may take time to stop.
+            rivals = [each for each in self._node.running() if self._holders.get(each.uid, holder) != holder]
+            rivals = [each.name for each in rivals if self._current(each.uid, each.labels)]
+            require(not rivals, "limits", f"{start.name} started while {rivals} hold its lock")
+        peers = [
+            nodes_of(job).get(self._keys[each.uid][2], {}) for each in others if each.uid not in self._daemons
+        ]
+        limit = job["spec"].get("parallelism")
+        require(not limit or len(peers) < limit, "limits", f"{start.name} is over the parallelism of {limit}")
+        if boundary := nodes_of(job).get(node.get("boundaryID", "")):
+            limit = _template(job, boundary).get("parallelism")
+            inside = sum(each.get("boundaryID") == boundary["id"] for each in peers)
+            require(not limit or inside < limit, "limits", f"{start.name} is over its template's {limit}")

@@ -1,0 +1,142 @@
+"""Judges a run from the store's history, the kubelet's record and the tables in `states`."""
+
+from collections.abc import Iterator
+
+from framework_ctl.api.resources import CLAIM, CONFIG_MAP, FRAMEWORK, JSON, LEASE, POD, TASK_RESULT, WORKFLOW
+from framework_ctl.api.workflow_kinds import CRON_WORKFLOW
+from framework_ctl.local.store import Change
+from states.workflow import COMPLETED
+from testbed.kubelet import Start
+from testbed.simulator.attempts import Attempts
+from testbed.simulator.check_crons import CRON_LABEL, CronChecks, state_of
+from testbed.simulator.check_frameworks import FrameworkChecks, code_of, tasks_of
+from testbed.simulator.check_workflows import WORKFLOW_LABEL, WorkflowChecks, nodes_of, phase_of
+from testbed.simulator.controllers import LEASE_NAME
+from testbed.simulator.node import RUN, Node
+from testbed.simulator.world import World
+
+
+class Checker:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self.node = Node(world, self._started)
+        attempts = Attempts(world)
+        self._frameworks = FrameworkChecks(world, attempts, self.node)
+        self._workflows = WorkflowChecks(world, attempts, self.node)
+        self._crons = CronChecks(world)
+        world.store.subscribe(self._changed)
+
+    def _started(self, start: Start) -> None:
+        self._world.note(f"kubelet starts {start.name} {start.uid}")
+        (self._workflows if WORKFLOW_LABEL in start.labels else self._frameworks).started(start)
+
+    def _changed(self, change: Change) -> None:
+        if change.resource == LEASE:
+            return
+        world, meta = self._world, change.object["metadata"]
+        if world.trace:
+            world.note(_describe(change, world.request.sender if world.request else "other"))
+        if request := world.request:
+            title = f"{request.verb} of {change.resource.kind} {meta['name']}"
+            aimed = request.verb == "create" or request.uid == meta["uid"]
+            world.require(aimed, "uid", f"the {title} did not name the UID that it hit")
+            if world.scenario.controllers == "elected":
+                holder = (world.peek(LEASE, LEASE_NAME) or {"spec": {}})["spec"].get("holderIdentity")
+                world.require(holder == request.sender, "leader", f"the {title} did not come from the leader")
+        labels = meta.get("labels", ())
+        if change.resource == FRAMEWORK:
+            self._frameworks.job_changed(change)
+        elif change.resource == WORKFLOW:
+            self._workflows.job_changed(change)
+            if CRON_LABEL in labels:
+                self._crons.run_changed(change)
+        elif change.resource == CRON_WORKFLOW:
+            self._crons.job_changed(change)
+        elif change.resource in (POD, CONFIG_MAP) and "FC_FRAMEWORK_NAME" in labels:
+            self._frameworks.child_changed(change)
+        elif change.resource in (POD, TASK_RESULT):
+            self._workflows.child_changed(change)
+
+    def unfinished(self) -> Iterator[str]:
+        store = self._world.store
+        for job in store.objects(FRAMEWORK):
+            if (state := job.get("status", {}).get("state")) != "Completed":
+                yield f"{job['metadata']['name']} is {state}"
+        for job in store.objects(WORKFLOW):
+            if phase_of(job) not in COMPLETED:
+                yield f"{job['metadata']['name']} is {phase_of(job)}"
+        for job in store.objects(CRON_WORKFLOW):
+            if state_of(job)[0] not in ("Paused", "Stopped") or job["status"].get("active"):
+                yield f"{job['metadata']['name']} is {state_of(job)[0]}, with {job.get('status')}"
+
+    def leaks(self) -> Iterator[str]:
+        """What should be gone once all jobs are finished."""
+        store = self._world.store
+        for resource in store.resources():
+            for obj in store.objects(resource):
+                meta = obj["metadata"]
+                if resource in (FRAMEWORK, WORKFLOW):
+                    kept = obj["spec"].keys().isdisjoint(("completedRetainSec", "ttlStrategy"))
+                elif resource == POD:
+                    kept = self._is_kept(obj)
+                else:
+                    kept = resource not in (TASK_RESULT, CLAIM) and "FC_FRAMEWORK_NAME" not in meta.get(
+                        "labels", ()
+                    )
+                if not kept or meta.get("finalizers") or "deletionTimestamp" in meta:
+                    yield f"{resource.kind} {meta['name']} is left"
+
+    def _is_kept(self, pod: JSON) -> bool:
+        meta, phase = pod["metadata"], pod["status"]["phase"]
+        job = self._world.peek(WORKFLOW, meta["labels"].get(WORKFLOW_LABEL, ""))
+        if job is None or phase not in ("Succeeded", "Failed"):
+            return False
+        collected = {
+            None: False,
+            "OnPodSuccess": phase == "Succeeded",
+            "OnWorkflowSuccess": phase_of(job) == "Succeeded"
+            and job["metadata"]["annotations"][RUN].endswith("/1"),
+        }
+        return not collected.get(job["spec"].get("podGC", {}).get("strategy"), True)
+
+    def outcomes(self) -> dict[str, object]:
+        """All that faults in the controller and its connection must not change."""
+        store, found = self._world.store, dict[str, object]()
+        for job in store.objects(FRAMEWORK):
+            status = job["status"]
+            found[job["metadata"]["name"]] = code_of(status), status["retryPolicyStatus"]
+            for _, task in tasks_of(job) if code_of(status) == 0 else ():
+                found[task["attemptStatus"]["podName"]] = code_of(task), task["retryPolicyStatus"]
+        for job in store.objects(WORKFLOW):
+            found[f"Workflow {job['metadata']['name']}"] = phase_of(job)
+            for node in nodes_of(job).values():
+                found[node["name"]] = (
+                    node["phase"],
+                    node.get("inputs"),
+                    node.get("outputs", {}).get("parameters"),
+                )
+        return found
+
+
+def _describe(change: Change, writer: str) -> str:
+    obj, meta = change.object, change.object["metadata"]
+    status = obj.get("status") or {}
+    words = [
+        writer,
+        change.type,
+        change.resource.kind,
+        meta["name"],
+        meta["uid"],
+        f"v{meta['resourceVersion']}",
+    ]
+    words += [f"deleting({meta['deletionGracePeriodSeconds']})"] if "deletionTimestamp" in meta else []
+    words.append(str(state_of(obj)) if change.resource == CRON_WORKFLOW else status.get("phase", ""))
+    if change.resource == FRAMEWORK and status:
+        for name, each in [
+            ("", status),
+            *((f"{role}{task['index']}=", task) for role, task in tasks_of(obj)),
+        ]:
+            words.append(f"{name}{each['attemptStatus']['id']}:{each['state']}:{code_of(each)}")
+    for node in nodes_of(obj).values():
+        words.append(f"{node['name']}={node.get('attempt', {}).get('state', node['phase'])}")
+    return " ".join(words)

@@ -1,0 +1,89 @@
+"""The stand-in kubelet and executor, with evictions, lost nodes and results that never come."""
+
+import asyncio
+import re
+from collections.abc import Callable
+
+from framework_ctl.api.resources import JSON, POD
+from testbed.kubelet import Kubelet, Outcome, Start, _Pod, annotated
+from testbed.simulator.world import World
+from testbed.stand_in_executor import task_result, write_result
+
+NODE_NAME = "workflows.argoproj.io/node-name"
+RUN = "framework-ctl/run"
+
+
+def _attempt_number(pod: JSON) -> int:
+    """Read from the pod, so that it does the same whatever has happened to others."""
+    marks = pod["metadata"]["annotations"]
+    if NODE_NAME in marks:
+        return int(marks[RUN]) + sum(map(int, re.findall(r"\((\d+)\)", marks[NODE_NAME])))
+    return int(marks["FC_FRAMEWORK_ATTEMPT_ID"]) + int(marks["FC_TASK_ATTEMPT_ID"])
+
+
+def output_of(marks: dict[str, str]) -> str:
+    """What a step's pod outputs if it succeeds."""
+    return f"{marks[NODE_NAME]} of run {marks[RUN]}"
+
+
+class Node(Kubelet):
+    def __init__(self, world: World, on_start: Callable[[Start], None]) -> None:
+        super().__init__(
+            world.store,
+            self._script,
+            bind=True,
+            clock=world.clock,
+            on_start=on_start,
+            before_end=self._finish,
+        )
+        self._world = world
+        # The pods whose node is gone, and with it their processes. Nobody says so until it is back.
+        self.lost: dict[str, asyncio.Event] = {}
+
+    def running(self) -> list[Start]:
+        """A process is taken to die with its node, and when its pod is deleted by force."""
+        pods = {pod["metadata"]["uid"]: pod["metadata"] for pod in self._world.store.objects(POD)}
+        return [
+            start
+            for start in self.starts
+            if start.ended is None and start.uid not in self.lost and start.uid in pods
+            if pods[start.uid].get("deletionGracePeriodSeconds") != 0
+        ]
+
+    def _script(self, pod: JSON, _: int) -> Outcome:
+        outcome = annotated(pod, _attempt_number(pod))
+        if self._world.strikes("evict"):
+            return Outcome(137, min(outcome.seconds, 1), pod_reason="Evicted", message="low on memory")
+        return outcome
+
+    async def _schedule(self, meta: JSON) -> JSON:
+        await asyncio.sleep(self._world.random.choice([0.001, 0.001, 0.05, 0.7]))
+        pod = self._world.peek(POD, meta["name"])
+        if pod and pod["metadata"]["uid"] == meta["uid"]:
+            return await super()._schedule(meta)
+        return {}
+
+    async def _reachable(self, pod: JSON) -> None:
+        if back := self.lost.get(pod["metadata"]["uid"]):
+            await back.wait()
+
+    async def _run(self, pod: _Pod) -> None:
+        await super()._run(pod)
+        await self._reachable(pod.obj)
+
+    async def _report(self, pod: _Pod, status: JSON) -> None:
+        await self._reachable(pod.obj)
+        if status["phase"] == "Running":
+            await self._write_result(pod.obj, "partial", complete=False)
+        await super()._report(pod, status)
+
+    async def _finish(self, pod: JSON, outcome: Outcome) -> None:
+        if NODE_NAME in pod["metadata"]["annotations"] and not self._world.strikes("no result"):
+            value = "failed" if outcome.exit_code else output_of(pod["metadata"]["annotations"])
+            await self._write_result(pod, value, complete=True)
+
+    async def _write_result(self, pod: JSON, value: str, *, complete: bool) -> None:
+        if pod["metadata"]["uid"] not in self.lost and (result := task_result(pod, complete=complete)):
+            for parameter in result["outputs"]["parameters"]:
+                parameter["value"] = value
+            await write_result(self._world.store, result)
