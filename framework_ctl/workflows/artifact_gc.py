@@ -117,6 +117,10 @@ def _pod(job: WorkflowJob, name: str, batch: list[tuple[NodeStatus, JSON, JSON]]
         "metadata": metadata,
         "spec": patched(spec, rule.get("podSpecPatch", "")),
     }
-    locations = [completed(location_of(artifact), job.repository(config)) for _, artifact, _ in batch]
+    # Only an artifact that was stored with no archive can be many objects below its key.
+    locations = [
+        completed(location_of(artifact), job.repository(config)) | {"archive": artifact.get("archive", {})}
+        for _, artifact, _ in batch
+    ]
     duties = Duties(workflow=meta.name, workflow_uid=meta.uid, node_id=name)
     return attach_action(pod, {"deleteArtifacts": locations}, duties, config.executor)

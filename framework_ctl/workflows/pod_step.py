@@ -23,6 +23,7 @@ from framework_ctl.workflows.pod_verdict import (
     merge_outputs,
     pod_verdict,
     traits,
+    unstartable,
 )
 from framework_ctl.workflows.progress import parse_progress, resources_duration
 from framework_ctl.workflows.run import Run
@@ -232,6 +233,8 @@ class PodStep(Attempt[Verdict]):
             self.end(T.STOP, Verdict.model_validate_json(annotations[names.VERDICT]))
         elif not pods.has_ended(child):
             self._explain(pods.waiting_reason(child))
+            if "set" in traits(child):
+                self._interruption = self._interruption or unstartable(child)
             if self.daemon and ready and self.state == S.RUNNING and not self.seen.cut_short:
                 self.graph.update(self.id, daemoned=True, pod_ip=child["status"].get("podIP", ""))
         elif not self.seen.cut_short:

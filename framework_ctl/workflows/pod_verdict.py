@@ -31,7 +31,11 @@ def pod_verdict(pod: JSON) -> Verdict:
     status = pod["status"]
     if status.get("message"):
         return Verdict(phase=Phase.FAILED, message=status["message"])
-    ordinary = sorted(status.get("containerStatuses", ()), key=lambda each: each["name"] != MAIN)
+    # In a set, a container that the executor gave up on only echoes the failure of another.
+    ordinary = sorted(
+        status.get("containerStatuses", ()),
+        key=lambda each: (pods.termination(each).get("exitCode") == EXECUTOR_FAILED, each["name"] != MAIN),
+    )
     for container in [*status.get("initContainerStatuses", ()), *ordinary]:
         code = pods.termination(container).get("exitCode")
         sidecar = container not in ordinary and container["name"] != INIT
@@ -53,6 +57,12 @@ def container_verdict(container: JSON, *, reports: bool) -> Verdict:
     ours = name in (INIT, COURIER) or (reports and code == EXECUTOR_FAILED and cause)
     message = f"{name}: {ended.get('reason', 'Error')} (exit code {code}): {cause}".removesuffix(": ")
     return Verdict(phase=Phase.ERROR if ours else Phase.FAILED, message=message)
+
+
+def unstartable(pod: JSON) -> Verdict | None:
+    """A container of a set that never started can't tell those that wait for it."""
+    failed = (each for each in pods.containers(pod) if pods.termination(each).get("reason") == "StartError")
+    return next((container_verdict(each, reports=False) for each in failed), None)
 
 
 def is_result_of(result: JSON, pod: JSON | None, workflow_uid: str, run_number: str) -> bool:
