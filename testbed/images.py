@@ -4,13 +4,19 @@ import hashlib
 import io
 import json
 import os
+import re
 import subprocess
+import sys
+import sysconfig
 import tarfile
 from collections.abc import Mapping
+from importlib import metadata
 from pathlib import Path
 
 import certifi
+from packaging.requirements import Requirement
 
+import framework_ctl
 from framework_ctl.api.executor_layout import IMAGE_RUNTIME
 from framework_ctl.executor.runtime import assemble
 
@@ -20,6 +26,18 @@ BUSYBOX = "testbed.example/busybox:1"
 # No shell, no Python, no C library: only /cat, /cp and /greeting.
 BARE = "testbed.example/bare:1"
 EXECUTOR = "testbed.example/executor:1"
+
+_ACTION_LIBRARIES = (
+    "aiohttp",
+    "google-re2",
+    "jq",
+    "lark",
+    "obstore",
+    "orjson",
+    "pydantic",
+    "python-jsonpath",
+    "pyyaml",
+)
 
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[os.uname().machine]
 
@@ -73,6 +91,27 @@ def busybox_image(busybox: Path, **config: object) -> Image:
     return Image({**links, "/bin/busybox": busybox, "/tmp/": ""}, **{"Env": ["PATH=/bin"], **config})
 
 
+def _installation() -> dict[str, Path | bytes | str]:
+    """This Python and what actions import, where the Dockerfile has them."""
+    library = Path(sysconfig.get_path("stdlib"))
+    home = f"/usr/local/lib/{library.name}"
+    skipped = ("site-packages", "test", "idlelib", "ensurepip", "lib2to3", "tkinter", "config-")
+    files = {f"{home}/{each.name}": each for each in library.iterdir() if not each.name.startswith(skipped)}
+    files["/usr/local/bin/python"] = Path(sys.executable).resolve()
+    files[f"{home}/site-packages/framework_ctl"] = Path(framework_ctl.__file__).parent
+    wanted, seen = set(_ACTION_LIBRARIES), set()
+    while wanted:
+        seen.add(name := wanted.pop())
+        found = metadata.distribution(name)
+        for top in {each.parts[0] for each in found.files or ()} - {"..", "__pycache__"}:
+            files[f"{home}/site-packages/{top}"] = Path(str(found.locate_file(top)))
+        needs = map(Requirement, found.requires or ())
+        wanted |= {each.name for each in needs if not each.marker or each.marker.evaluate()} - seen
+    binaries = [so for each in files.values() for so in (each, *each.rglob("*.so")) if so.suffix == ".so"]
+    listing = subprocess.run(["ldd", sys.executable, *binaries], capture_output=True, text=True).stdout
+    return {**files, **{path: Path(path).resolve() for path in re.findall(r"(/\S+) \(0x", listing)}}
+
+
 def standard_images(busybox: Path, scratch: Path) -> dict[str, Image]:
     assemble(scratch / "runtime")
     authorities = {"/etc/ssl/certs/ca-certificates.crt": Path(certifi.where())}
@@ -81,5 +120,7 @@ def standard_images(busybox: Path, scratch: Path) -> dict[str, Image]:
         PAUSE: busybox_image(busybox, Entrypoint=["sh", "-c", "trap exit TERM; sleep 99999 & wait"]),
         BUSYBOX: busybox_image(busybox, Cmd=["sh"]),
         BARE: Image(program | {"/greeting": b"hello\n"}, Entrypoint=["/cat"], Cmd=["/greeting"]),
-        EXECUTOR: Image({IMAGE_RUNTIME: scratch / "runtime", **authorities}, User="65532:65532"),
+        EXECUTOR: Image(
+            {IMAGE_RUNTIME: scratch / "runtime", **authorities, **_installation()}, User="65532:65532"
+        ),
     }

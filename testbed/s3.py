@@ -6,6 +6,8 @@ import secrets
 import subprocess
 from pathlib import Path
 
+from obstore.store import S3Store
+
 from framework_ctl.api.resources import JSON
 from testbed.processes import Processes, free_ports
 from testbed.programs import install
@@ -57,6 +59,19 @@ class S3Server:
         order = f"s3.bucket.create -name {BUCKET}\n".encode()
         subprocess.run([weed, "shell", master], input=order, capture_output=True, check=True, timeout=120)
         self.endpoint = f"{address}:{ports['s3.port']}"
+
+    def secret_manifest(self) -> JSON:
+        return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s3"}, "stringData": self.secret}
+
+    def keys(self, prefix: str, bucket: str = BUCKET) -> list[str]:
+        store = S3Store(
+            bucket,
+            endpoint=f"http://{self.endpoint}",
+            access_key_id=self.secret["access"],
+            secret_access_key=self.secret["secret"],
+            client_options={"allow_http": True},
+        )
+        return sorted(each["path"] for page in store.list(prefix) for each in page)
 
     def location(self, key: str) -> JSON:
         access = {

@@ -17,7 +17,7 @@ ORDERS = f"{PRIVATE}ORDERS_"
 SECRET = f"{PRIVATE}SECRET_"
 # Set by the embedded cluster.
 API_SOCKET = "FRAMEWORK_CTL_API_SOCKET"
-# A local pod with this annotation may act on objects. It proves who it is with `NAME/UID`, from this variable.
+# A local pod with this annotation may act on objects. Its token is `NAME/UID`, from the variable.
 RESOURCE_ACCESS = "framework-ctl/resource-access"
 LOCAL_TOKEN = f"{PRIVATE}TOKEN"
 

@@ -1,11 +1,12 @@
-"""The executor's entry script: `run COMMAND...` in `main`, `prepare` before it, `courier` beside it."""
+"""The executor's entry: `run COMMAND...` or `act` in `main`, `prepare` before it, `courier` beside it."""
 
 import os
 import sys
 
 
 def main() -> int:
-    sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
+    if not __package__:
+        sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
     from framework_ctl.api.executor_layout import EXECUTOR_FAILED
     from framework_ctl.executor.orders import Failure, announce, read_orders
 
@@ -15,6 +16,14 @@ def main() -> int:
             from framework_ctl.executor.step import run_step
 
             return run_step(orders, sys.argv[2:])
+        if sys.argv[1] == "act":
+            if sys.flags.no_site:
+                import site
+
+                site.main()
+            from framework_ctl.executor.actions.run import run_action
+
+            return run_action(orders)
         if sys.argv[1] == "prepare":
             from framework_ctl.executor.prepare import prepare
 

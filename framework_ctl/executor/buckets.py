@@ -1,20 +1,27 @@
 """Artifacts in S3, GCS and Azure, or in the folder that stands in for them in local runs."""
 
 import site
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
+from html import escape
 from pathlib import Path
 from typing import Any, BinaryIO
+from urllib.error import HTTPError
 from urllib.parse import urlsplit
 
 from framework_ctl.api.resources import JSON
 from framework_ctl.executor.archives import inside
 from framework_ctl.executor.locations import Location, NotFound
 from framework_ctl.executor.orders import Failure
+from framework_ctl.executor.web import open_url, with_retries
 
 # The executor starts without installed packages, which only this module needs.
-site.main()
-from obstore.store import AzureStore, GCSStore, LocalStore, S3Store  # noqa: E402
+if sys.flags.no_site:
+    site.main()
+import obstore
+from obstore.store import AzureStore, GCSStore, LocalStore, S3Store
 
 _PART_BYTES = 8 << 20
 # S3 takes no more parts than this.
@@ -33,7 +40,7 @@ class Bucket(Location):
         if fields.get("container" if kind == "azure" else "bucket"):
             self._store = {"s3": self._s3, "gcs": self._gcs, "azure": self._azure}[kind]()  # type: ignore[assignment]
         elif "folder" in orders:
-            self._store = LocalStore(orders["folder"])
+            self._store = LocalStore(orders["folder"], automatic_cleanup=True)
         else:
             raise Failure("its location names no bucket, and no artifact repository is configured")
 
@@ -52,8 +59,67 @@ class Bucket(Location):
 
     def store(self, name: str, file: BinaryIO) -> None:
         part = max(_PART_BYTES, file.seek(0, 2) // _MOST_PARTS + 1)
-        file.seek(0)
-        self._store.put(self._below(name), file, chunk_size=part, max_concurrency=_CONCURRENT_PARTS)
+
+        def put() -> None:
+            file.seek(0)
+            self._store.put(self._below(name), file, chunk_size=part, max_concurrency=_CONCURRENT_PARTS)
+
+        try:
+            put()
+        except Exception as error:
+            if self.fields.get("createBucketIfNotPresent") is None or "NoSuchBucket" not in str(error):
+                raise
+            self.create()
+            put()
+
+    def create(self) -> None:
+        """Makes an S3 bucket. The library can't, but it signs a request for the bucket's own path."""
+        assert isinstance(self._store, S3Store)
+        url = obstore.sign(self._store, "PUT", "", timedelta(minutes=10))
+        body = ""
+        if (region := self.fields.get("region") or "us-east-1") != "us-east-1":
+            body = f"<LocationConstraint>{escape(region)}</LocationConstraint>"
+            body = f"<CreateBucketConfiguration>{body}</CreateBucketConfiguration>"
+        headers = {"Content-Type": "application/xml"}
+        try:
+            with_retries(
+                lambda: open_url(url, headers, "PUT", body.encode(), self.secret("caSecret")).close()
+            )
+        except HTTPError as error:
+            # Another step may have been quicker.
+            if error.code != 409:
+                raise Failure(f"can't create the bucket {self.fields['bucket']!r}: {error}") from None
+
+    def keys(self) -> list[str]:
+        key = self._below("")
+        found = sorted(each["path"] for page in self._store.list(key or None) for each in page)
+        if found or not key:
+            return [each for each in found if each != key]
+        if self._size(key) is None:
+            raise NotFound(f"nothing is stored at {key!r}")
+        return [key]
+
+    def delete(self, *, loose: bool) -> None:
+        if not (key := self._below("")):
+            raise Failure("its key is empty, which would mean the whole bucket")
+
+        def remove(path: str) -> None:
+            with suppress(FileNotFoundError):
+                self._store.delete(path)
+
+        size = self._size(key)
+        if not size and (loose or self._key.endswith("/")):
+            with ThreadPoolExecutor(_CONCURRENT_FILES) as pool:
+                for page in self._store.list(key, chunk_size=1000):
+                    list(pool.map(remove, (each["path"] for each in page)))
+        if size is not None:
+            remove(key)
+
+    def _size(self, key: str) -> int | None:
+        try:
+            return self._store.head(key)["size"]
+        except FileNotFoundError:
+            return None
 
     def _below(self, name: str) -> str:
         return "/".join(part for part in f"{self._key}/{name}".split("/") if part not in ("", "."))
@@ -85,7 +151,10 @@ class Bucket(Location):
             "session_token": "sessionTokenSecret",
         }
         plain = ("key", "bucket", "endpoint", "region", "insecure", "useSDKCreds", "addressingStyle")
-        self.refuse_others((*plain, *keys.values(), "caSecret", "encryptionOptions"))
+        self.refuse_others(
+            (*plain, *keys.values(), "caSecret", "encryptionOptions", "createBucketIfNotPresent")
+        )
+        self.refuse_others((), "createBucketIfNotPresent")
         self.refuse_others(("enableEncryption", "kmsKeyId"), "encryptionOptions")
         fields = self.fields
         config: Any = {option: self.secret(field) for option, field in keys.items()}

@@ -29,13 +29,21 @@ class Location:
     def store(self, name: str, file: BinaryIO) -> None:
         raise Failure(f"a {self.kind} location can't be written")
 
+    def keys(self) -> list[str]:
+        """The whole key of each file below the location."""
+        raise Failure(f"a {self.kind} location can't be listed")
+
+    def delete(self, *, loose: bool) -> None:
+        """`loose` says that it may be a folder which was stored file by file."""
+        raise Failure(f"a {self.kind} location can't be deleted")
+
     def secret(self, field: str, fields: JSON | None = None) -> str | None:
         selector = (self.fields if fields is None else fields).get(field)
         return read_secret(self.orders, selector) if selector else None
 
     def refuse_others(self, known: Collection[str], section: str = "") -> None:
         for field, value in (self.fields.get(section) or {} if section else self.fields).items():
-            if field not in known and value not in (None, False, ""):
+            if field not in known and value not in (None, False, "", {}):
                 raise Failure(f"{'.'.join(filter(None, (self.kind, section, field)))} is not supported")
 
 

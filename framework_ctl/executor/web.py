@@ -1,5 +1,6 @@
 """HTTP requests to registries and artifact servers."""
 
+import ssl
 import time
 from collections.abc import Callable
 from http.client import HTTPException, HTTPResponse
@@ -24,11 +25,14 @@ class _Redirects(request.HTTPRedirectHandler):
         return new
 
 
-def open_url(url: str, headers: dict[str, str], method: str = "GET", body: Any = None) -> HTTPResponse:
+def open_url(
+    url: str, headers: dict[str, str], method: str = "GET", body: Any = None, authority: str | None = None
+) -> HTTPResponse:
     if urlsplit(url).scheme not in ("http", "https"):
         raise ValueError("the URL must start with http:// or https://")
     message = request.Request(url, body, headers, method=method)
-    response: HTTPResponse = request.build_opener(_Redirects).open(message, timeout=_TIMEOUT_SECONDS)
+    trust = request.HTTPSHandler(context=ssl.create_default_context(cadata=authority) if authority else None)
+    response: HTTPResponse = request.build_opener(_Redirects, trust).open(message, timeout=_TIMEOUT_SECONDS)
     return response
 
 

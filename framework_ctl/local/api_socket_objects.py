@@ -1,6 +1,7 @@
 """What the API socket offers the pod of a resource template: the kinds that really work in a local run."""
 
 import re
+from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -15,15 +16,22 @@ from framework_ctl.local.store import Store
 
 PATH = re.compile(r"/(?:api/(v1)|apis/([^/]+/[^/]+))/namespaces/([^/]+)/([^/]+)(?:/([^/]+))?")
 _DISCOVERY = re.compile(r"/api/(v1)|/apis/([^/]+/[^/]+)")
-# With kubectl's short names. Nothing here would act on a Job, a Deployment or a Service.
-_SERVED = {
-    resources.CONFIG_MAP: ["cm"],
-    resources.SECRET: [],
-    POD: ["po"],
-    resources.CLAIM: ["pvc"],
-    resources.WORKFLOW: ["wf"],
-    resources.FRAMEWORK: [],
-}
+
+
+@cache
+def _served() -> dict[Resource, list[str]]:
+    """With kubectl's short names. Nothing here would act on a Job, a Deployment or a Service."""
+    from framework_ctl.api.workflow_kinds import WORKFLOW_TEMPLATE
+
+    return {
+        resources.CONFIG_MAP: ["cm"],
+        resources.SECRET: [],
+        POD: ["po"],
+        resources.CLAIM: ["pvc"],
+        resources.WORKFLOW: ["wf"],
+        WORKFLOW_TEMPLATE: ["wftmpl"],
+        resources.FRAMEWORK: [],
+    }
 
 
 class Request(NamedTuple):
@@ -51,7 +59,7 @@ class Objects:
             return found
         parts = PATH.fullmatch(request.path)
         wanted = parts and (parts[1] or parts[2], parts[4])
-        resource = next((each for each in _SERVED if (each.api_version, each.plural) == wanted), None)
+        resource = next((each for each in _served() if (each.api_version, each.plural) == wanted), None)
         if not parts or not resource:
             raise ApiError(404, "NotFound", f"a local run does not serve {request.path}")
         if parts[3] != own:
@@ -100,7 +108,7 @@ class Objects:
 
 def _discover(path: str) -> JSON | None:
     if path == "/apis":
-        names = dict.fromkeys(each.api_version for each in _SERVED if "/" in each.api_version)
+        names = dict.fromkeys(each.api_version for each in _served() if "/" in each.api_version)
         versions = {name: {"groupVersion": name, "version": name.partition("/")[2]} for name in names}
         groups = [
             {"name": name.partition("/")[0], "preferredVersion": version, "versions": [version]}
@@ -110,7 +118,7 @@ def _discover(path: str) -> JSON | None:
     if found := _DISCOVERY.fullmatch(path):
         served = [
             {"name": each.plural, "kind": each.kind, "namespaced": True, "shortNames": short}
-            for each, short in _SERVED.items()
+            for each, short in _served().items()
             if each.api_version == (found[1] or found[2])
         ]
         return {"resources": served}

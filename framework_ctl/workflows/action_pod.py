@@ -1,4 +1,4 @@
-"""Makes a pod's `main` the executor itself: for HTTP, resource and data templates, and to delete artifacts."""
+"""Makes the executor a pod's `main`: for HTTP, resource and data templates, and to delete artifacts."""
 
 from framework_ctl.api import executor_layout as layout
 from framework_ctl.api.executor import ExecutorSettings
@@ -20,7 +20,7 @@ def attach_action(pod: JSON, action: JSON, duties: Duties, settings: ExecutorSet
     orders |= {
         "action": action,
         "inputs": duties.input_artifacts,
-        # No command is there to write them, though an init container or a sidecar may.
+        # No command is there to write them, though an init container may.
         "outputs": [each | {"optional": True} for each in duties.output_artifacts],
     }
     main.pop("args", None)

@@ -8,6 +8,8 @@ from framework_ctl.api.executor import ExecutorSettings
 from framework_ctl.workflows.executor_pod import Duties, attach_executor
 from testbed import images
 from testbed.node import Node
+from testbed.node_isolation import NODE_ADDRESS
+from testbed.s3 import S3Server
 
 
 @pytest.fixture(scope="session")
@@ -86,6 +88,11 @@ class Pods:
 @pytest.fixture
 def pods(control_plane, namespace):
     return Pods(control_plane, namespace)
+
+
+@pytest.fixture(scope="session")
+def s3(control_plane):
+    return S3Server(control_plane.processes, NODE_ADDRESS)
 
 
 @pytest.fixture

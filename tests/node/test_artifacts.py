@@ -3,14 +3,11 @@
 import pytest
 
 from testbed import images
-from testbed.node_isolation import NODE_ADDRESS
-from testbed.s3 import S3Server
 
 pytestmark = pytest.mark.node
 
 
-def test_artifacts_pass_between_locked_down_steps(pods):
-    s3 = S3Server(pods.node.processes, NODE_ADDRESS)
+def test_artifacts_pass_between_locked_down_steps(pods, s3):
     pods.kubectl(
         "create", "secret", "generic", "s3", *(f"--from-literal={k}={v}" for k, v in s3.secret.items())
     )

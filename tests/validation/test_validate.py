@@ -56,6 +56,8 @@ def pod(text="", more=""):
             echo("a"), echo("b", "{{steps.a.outputs.parameters.out}}", "when: '{{steps.a.exitCode}} == 0'")
         ),
         steps(echo("a", "{{item.k}}", "withItems: [{k: 1}]"), echo("b", "{{steps.a.outputs.parameters}}")),
+        pod(more="inputs: {artifacts: [{name: a, path: /a, http: {url: u, auth: {oauth2: {}}}}]}"),
+        "resource: {action: delete, flags: ['{{pod.name}}', -l, '{{pod.name}}']}",
         steps("{name: again, template: main, when: 1 == 2}"),
         steps("{name: a, withItems: [1], inline: {container: {image: '{{item}}'}}}"),
         dag(
@@ -132,6 +134,20 @@ def test_valid(main):
             pod(more="inputs: {artifacts: [{name: a, path: /a, hdfs: {}}]}"),
             "hdfs: HDFS artifacts are not supported",
         ),
+        (pod(more="outputs: {artifacts: [{name: a, path: /a, s3: {roleARN: r}}]}"), "s3.roleARN: S3 roles"),
+        (
+            pod(more="inputs: {artifacts: [{name: a, path: /a, http: {auth: {oauth2: {scopes: [s]}}}}]}"),
+            "auth.oauth2: OAuth2 logins",
+        ),
+        (
+            "resource: {action: get, flags: [pod, '{{pod.name}}', --watch]}",
+            "the flag --watch is not supported",
+        ),
+        ("resource: {action: delete, flags: [pod]}", "flags: the flags don't say which pod"),
+        ("resource: {action: get, flags: [pod/a], successCondition: a >= 1}", "'a >= 1' is no condition"),
+        ("resource: {action: delete, flags: [pod/a], successCondition: a}", "delete can't have conditions"),
+        ("http: {method: GET}", "http: needs a url"),
+        ("http: {url: u}, outputs: {parameters: [{name: o, valueFrom: {path: /o}}]}", "needs expression"),
     ],
 )
 def test_invalid(main, problem):

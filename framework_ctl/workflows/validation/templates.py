@@ -1,10 +1,11 @@
 """Checks one template."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 from framework_ctl.api.errors import Path
+from framework_ctl.api.executor_resource import check_flag_names, parse_condition, parse_flags
 from framework_ctl.api.fields import wire_names
 from framework_ctl.api.resources import JSON
 from framework_ctl.api.workflow_spec import ContainerSetTemplate, Parameter, ResourceTemplate, Template
@@ -13,7 +14,13 @@ from framework_ctl.workflows.validation.flow import Flow
 from framework_ctl.workflows.validation.graph import check_graph
 from framework_ctl.workflows.validation.report import Report
 from framework_ctl.workflows.validation.values import check_names
-from framework_ctl.workflows.validation.variables import RETRY_NAMES, Names, Visible, check_variables
+from framework_ctl.workflows.validation.variables import (
+    ACTION_NAMES,
+    RETRY_NAMES,
+    Names,
+    Visible,
+    check_variables,
+)
 
 _POD_TYPES = ("container", "script", "container_set", "resource", "data")
 _LEAF_TYPES = (*_POD_TYPES, "http", "plugin")
@@ -33,6 +40,7 @@ _SOURCES = ("path", "jq_filter", "json_path", "parameter", "expression", "suppli
 _SOURCES_FOR = {
     **dict.fromkeys(("container", "script", "container_set"), ("path",)),
     **dict.fromkeys(_FLOW_TYPES, ("parameter", "expression")),
+    **dict.fromkeys(("http", "data"), ("expression",)),
     "resource": ("jq_filter", "json_path"),
 }
 _RESERVED_CONTAINERS = ("wait", "supervisor")
@@ -64,7 +72,9 @@ def check_template(library: Library, template: Template, path: Path, outer: Visi
         visible = flow.seeing()
     else:
         _check_pod(library, template, kind, path)
-    check_variables(report, template, path, visible, skip=_FLOW_TYPES)
+    check_variables(report, template, path, visible, skip=(*_FLOW_TYPES, "outputs"))
+    of_outputs = visible.plus(ACTION_NAMES[kind]) if kind in ACTION_NAMES else visible
+    check_variables(report, template.outputs, (*path, "outputs"), of_outputs)
 
 
 def _local_names(template: Template, defaults: Template | None, kind: str) -> Iterator[str]:
@@ -152,6 +162,10 @@ def _check_pod(library: Library, template: Template, kind: str, path: Path) -> N
         _check_container_set(report, template, template.container_set, (*path, "containerSet"))
     elif template.resource:
         _check_resource(report, template, template.resource, (*path, "resource"))
+    elif template.http and not template.http.url:
+        report.error((*path, "http"), "needs a url")
+    elif template.data and not template.data.source.artifact_paths:
+        report.error((*path, "data"), "needs source.artifactPaths")
     elif template.plugin is not None and len(template.plugin) != 1:
         report.error((*path, "plugin"), "needs exactly one key, the plugin's name")
     helpers = [
@@ -191,6 +205,26 @@ def _check_resource(report: Report, template: Template, resource: ResourceTempla
         report.error(path, "needs an action")
     elif resource.action not in ("get", "delete") and bool(resource.manifest) == bool(resource.manifest_from):
         report.error(path, "needs exactly one of manifest and manifestFrom")
+    conditions = {
+        "successCondition": resource.success_condition,
+        "failureCondition": resource.failure_condition,
+    }
+    if resource.action == "delete" and (any(conditions.values()) or template.outputs.parameters):
+        report.error(path, "the action delete can't have conditions or output parameters")
+    # What a tag stands for is checked when the step runs.
+    readers: dict[str, Callable[[], object]] = {
+        field: partial(parse_condition, text) for field, text in conditions.items() if "{{" not in text
+    }
+    if resource.action.isalpha():
+        tagged = any("{{" in word for word in resource.flags)
+        readers["flags"] = partial(
+            check_flag_names if tagged else parse_flags, resource.action, resource.flags
+        )
+    for field, read in readers.items():
+        try:
+            read()
+        except ValueError as error:
+            report.error((*path, field), str(error))
     artifact = resource.manifest_from.artifact if resource.manifest_from else None
     if artifact and all(each.name != artifact.name for each in template.inputs.artifacts):
         report.error((*path, "manifestFrom"), f"there is no input artifact named {artifact.name!r}")

@@ -67,6 +67,9 @@ def _expression(source: str) -> Iterable[Reference]:
 RETRY_NAMES = ("retries", *(f"lastRetry.{key}" for key in ("exitCode", "status", "duration", "message")))
 _METRIC_NAMES = Names(("status", "duration", "exitCode", "retries", "outputs.*", "resourcesDuration.*"))
 
+# What the executor gives to the expressions of a template, and to those of its output parameters.
+ACTION_NAMES = {"http": Names(("request.*", "response.*")), "data": Names(("data", "data.*"))}
+
 _LANGUAGES = Table(
     {
         (spec.WorkflowStep, "when"): _when,
@@ -85,8 +88,8 @@ _EXTRA_NAMES = Table(
     {
         (spec.RetryStrategy, "expression"): Names(RETRY_NAMES),
         (spec.Metrics, "prometheus"): _METRIC_NAMES,
-        (spec.TransformationStep, "expression"): Names(("data", "data.*")),
-        (spec.HTTP, "success_condition"): Names(("request.*", "response.*")),
+        (spec.TransformationStep, "expression"): ACTION_NAMES["data"],
+        (spec.HTTP, "success_condition"): ACTION_NAMES["http"],
     }
 )
 
