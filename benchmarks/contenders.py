@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.kinds import FRAMEWORKS, JOBS, PODS, Kind
+from benchmarks.kinds import FRAMEWORKS, JOBS, PODS, WORKFLOWS, Kind
 from framework_ctl.api.resources import JSON
 from testbed import peers
 from testbed.control_plane import ROOT, ControlPlane
@@ -28,6 +28,7 @@ def _ours(plane: ControlPlane, kubeconfig: Path) -> Iterator[Process]:
     process = plane.processes.start("framework-ctl", command, {"KUBECONFIG": str(kubeconfig)}, cwd=ROOT)
     process.wait_for_line("controller ready")
     yield process
+    process.stop()
 
 
 @contextmanager
@@ -46,10 +47,25 @@ def _frameworkcontroller(tuned: bool) -> Contender:
     )
 
 
+def _argo(tuned: bool) -> Contender:
+    return Contender(
+        WORKFLOWS,
+        lambda plane, kubeconfig: peers.argo_controller(plane, tuned=tuned, kubeconfig=kubeconfig),
+        "PEER_ARGO_CONTROLLER",
+        tuple(
+            each
+            for each in peers.argo_crds()
+            if "TaskSet" in (kind := each["spec"]["names"]["kind"]) or "GC" in kind
+        ),
+    )
+
+
 CONTENDERS = {
     "ours": Contender(FRAMEWORKS, _ours),
     "frameworkcontroller": _frameworkcontroller(tuned=True),
     "frameworkcontroller-defaults": _frameworkcontroller(tuned=False),
+    "argo": _argo(tuned=True),
+    "argo-defaults": _argo(tuned=False),
     "job": Contender(JOBS, _job_controller),
     "floor": Contender(PODS, None),
 }

@@ -13,7 +13,7 @@ _CONCURRENT_CREATES = 32
 
 
 async def drive(
-    cluster: Cluster, namespace: str, kind: Kind, jobs: Sequence[Job], window: int | None
+    cluster: Cluster, namespace: str, kind: Kind, jobs: Sequence[Job], window: int | None, prefix: str = "job"
 ) -> list[float]:
     """The seconds from each job's submission to its end, less its pods' own time. Fails if a job does."""
     loop = asyncio.get_running_loop()
@@ -53,7 +53,7 @@ async def drive(
     async def run(index: int, job: Job) -> float:
         async with places:
             began = loop.time()
-            await asyncio.gather(*map(submit, kind.objects(f"job{index}", job)))
+            await asyncio.gather(*map(submit, kind.objects(f"{prefix}{index}", job)))
             return loop.time() - began - job.seconds * (job.failures + 1)
 
     async with asyncio.TaskGroup() as tasks:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from benchmarks.rows import Job
-from framework_ctl.api.resources import FRAMEWORK, JSON, POD, Resource
+from benchmarks.workflows import workflow
+from framework_ctl.api.resources import FRAMEWORK, JSON, POD, WORKFLOW, Resource
 from testbed.kubelet import ANNOTATION
 
 
@@ -63,5 +64,12 @@ def _pods(name: str, job: Job) -> list[JSON]:
 
 
 FRAMEWORKS = Kind(FRAMEWORK, _framework, _framework_succeeded)
+WORKFLOWS = Kind(
+    WORKFLOW,
+    lambda name, job: [workflow(name, job)],
+    lambda obj: {"Succeeded": True, "Failed": False, "Error": False}.get(
+        (obj.get("status") or {}).get("phase")
+    ),
+)
 JOBS = Kind(Resource("batch/v1", "Job", "jobs", status_subresource=True), _job, _job_succeeded)
 PODS = Kind(POD, _pods, lambda pod: {"Succeeded": True, "Failed": False}.get(pod["status"]["phase"]))

@@ -12,10 +12,13 @@ import uvloop
 
 from benchmarks.contenders import Contender
 from benchmarks.driver import drive
+from benchmarks.kinds import WORKFLOWS
+from benchmarks.kubelet import start_kubelet
 from benchmarks.rows import Job, Row
+from benchmarks.scenes import SCENES, Stage
 from framework_ctl.cluster.kubernetes import connect
 from testbed.control_plane import ControlPlane
-from testbed.kubelet import read_starts, start_kubelet
+from testbed.kubelet import read_starts
 from testbed.processes import Process
 from testbed.proxy import Proxy
 
@@ -33,6 +36,8 @@ FIGURES = {
     "CPU s": "CPU time of the controller",
     "peak MB": "the controller's highest resident memory",
     "final MB": "the controller's resident memory at the end",
+    "restart s": "from starting the controller again to the end of a new one-task job",
+    "restarted MB": "its resident memory then",
     "extra starts": "pods started beyond those that the work needs",
 }
 _BYTES = ("apiserver_request_body_size_bytes", "apiserver_response_sizes", "apiserver_watch_events_sizes")
@@ -41,13 +46,15 @@ _CRD_AGE_SECONDS = 5
 
 
 def measure(row: Row, contender: Contender, timeout: float) -> Figures:
+    if row.jobs[0].shape:
+        contender = contender._replace(kind=WORKFLOWS)
     with ControlPlane(contender.crds) as plane:
         return uvloop.run(_measure(plane, row, contender, timeout))
 
 
 async def _measure(plane: ControlPlane, row: Row, contender: Contender, timeout: float) -> Figures:
     settled = time.monotonic() + _CRD_AGE_SECONDS
-    kubelet = start_kubelet(plane)
+    kubelet, small = start_kubelet(plane), [Job(shape=row.jobs[0].shape and "chain")]
     warm_up, namespace = plane.create_namespace(), plane.create_namespace()
     async with AsyncExitStack() as stack:
         kubeconfig, controller = plane.kubeconfig, None
@@ -64,11 +71,12 @@ async def _measure(plane: ControlPlane, row: Row, contender: Contender, timeout:
         await asyncio.sleep(settled - time.monotonic())
         try:
             async with asyncio.timeout(timeout):
-                await drive(cluster, warm_up, contender.kind, [Job()], None)
+                await drive(cluster, warm_up, contender.kind, small, None)
+                timed = await SCENES[row.scene](Stage(cluster, namespace, contender.kind, row))
                 await asyncio.sleep(0.5)
                 before = _counters(plane, row, contender) | _cpu(plane, controller)
                 began = time.monotonic()
-                delays = await drive(cluster, namespace, contender.kind, row.jobs, row.window)
+                delays = await timed()
                 seconds = time.monotonic() - began
         except TimeoutError:
             log = controller.output()[-2000:] if controller else ""
@@ -80,13 +88,23 @@ async def _measure(plane: ControlPlane, row: Row, contender: Contender, timeout:
         extra = started - sum(job.tasks * (job.failures + 1) for job in row.jobs)
         if extra < 0:
             raise RuntimeError(f"every job succeeded, but {-extra} of the pods never started")
-        return {
+        figures = {
             "seconds": seconds,
             "job delay s": statistics.median(delays),
             **{name: after[name] - before[name] for name in after},
             **(_memory(controller) if controller else {}),
             "extra starts": extra,
         }
+        if row.restart and controller and contender.start:
+            controller.stop()
+            began = time.monotonic()
+            controller = await asyncio.to_thread(stack.enter_context, contender.start(plane, kubeconfig))
+            await drive(cluster, warm_up, contender.kind, small, None, "late")
+            figures |= {
+                "restart s": time.monotonic() - began,
+                "restarted MB": _memory(controller)["final MB"],
+            }
+        return figures
 
 
 def _counters(plane: ControlPlane, row: Row, contender: Contender) -> Figures:

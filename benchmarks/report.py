@@ -20,7 +20,11 @@ def table(title: str, runs: dict[str, list[Figures]]) -> str:
         return _number(value) + (f" ({value / ours:.2f}x)" if ours and name != "ours" else "")
 
     lines = [[title, *medians], ["---"] * (len(medians) + 1)]
-    lines += [[figure, *(cell(name, figure) for name in medians)] for figure in FIGURES]
+    lines += [
+        [figure, *(cell(name, figure) for name in medians)]
+        for figure in FIGURES
+        if any(figure in each for each in medians.values())
+    ]
     lines += [
         ["seconds, each run", *(", ".join(_number(run["seconds"]) for run in runs[name]) for name in medians)]
     ]

@@ -11,6 +11,8 @@ class Job(NamedTuple):
     failures: int = 0
     # Environment variables added to the pod, of about 100 bytes each.
     variables: int = 0
+    # Makes it a Workflow: "chain" (passing outputs), "plain-chain", "fan" (with a join) or "dense".
+    shape: str = ""
 
 
 class Row(NamedTuple):
@@ -23,6 +25,10 @@ class Row(NamedTuple):
     contenders: tuple[str, ...] = ("ours", "frameworkcontroller", "job", "floor")
     # Whether it runs only when named.
     long: bool = False
+    # One of `scenes.SCENES`.
+    scene: str = "submit"
+    # Whether to restart the controller afterwards, and time the first job.
+    restart: bool = False
 
     def scaled(self, factor: float) -> "Row":
         """The same shape with fewer jobs, fewer tasks and shorter pods."""
@@ -37,6 +43,8 @@ class Row(NamedTuple):
 _draw = random.Random(0)
 # The Job controller gives a retried pod a new name, so the stand-in kubelet would fail it for ever.
 _FRAMEWORKS_ONLY = ("ours", "frameworkcontroller")
+
+_ARGO = ("ours", "argo")
 
 ROWS = {
     "serial": Row("30 one-task jobs, one after another", (Job(),) * 30, window=1),
@@ -58,8 +66,47 @@ ROWS = {
         tuple(Job(2, seconds=_draw.uniform(0, 60)) for _ in range(300)),
         long=True,
     ),
+    "rescale": Row(
+        "From 1,000 running tasks to 2,000",
+        (Job(2000, seconds=1e6),),
+        contenders=_FRAMEWORKS_ONLY,
+        scene="rescale",
+    ),
     "1x10000": Row("1 job × 10,000 tasks", (Job(10_000),), long=True),
+    "beside": Row(
+        "Small jobs beside 1 × 10,000", (Job(10_000),), contenders=_FRAMEWORKS_ONLY, long=True, scene="beside"
+    ),
     "retained": Row(
-        "10,000 finished jobs retained", (Job(),) * 10_000, window=100, contenders=_FRAMEWORKS_ONLY, long=True
+        "10,000 finished jobs retained",
+        (Job(),) * 10_000,
+        window=100,
+        contenders=_FRAMEWORKS_ONLY,
+        long=True,
+        restart=True,
+    ),
+    **{
+        f"chain{steps}": Row(
+            f"A chain of {steps} steps that pass outputs", (Job(steps, shape="chain"),), contenders=_ARGO
+        )
+        for steps in (10, 50, 200)
+    },
+    "300x3": Row("300 three-step workflows", (Job(3, shape="chain"),) * 300, contenders=_ARGO),
+    **{
+        f"fan{items}": Row(
+            f"A fan-out of {items:,} with a join",
+            (Job(items + 1, shape="fan"),),
+            contenders=_ARGO,
+            long=items > 2000,
+        )
+        for items in (10, 2000, 10_000)
+    },
+    "dense": Row("A DAG of 30 layers of 10", (Job(300, shape="dense"),), contenders=_ARGO),
+    "retained-workflows": Row(
+        "10,000 finished workflows retained",
+        (Job(shape="chain"),) * 10_000,
+        window=100,
+        contenders=_ARGO,
+        long=True,
+        restart=True,
     ),
 }

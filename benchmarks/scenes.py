@@ -1,0 +1,72 @@
+"""What is timed in a row. Each scene prepares what it needs, and returns the part to measure."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from benchmarks.driver import drive
+from benchmarks.kinds import Kind
+from benchmarks.rows import Job, Row
+from framework_ctl.api.framework_status import FrameworkStatus
+from framework_ctl.cluster.protocol import Cluster
+
+Timed = Callable[[], Awaitable[list[float]]]
+
+
+class Stage(NamedTuple):
+    cluster: Cluster
+    namespace: str
+    kind: Kind
+    row: Row
+
+
+async def _submit(stage: Stage) -> Timed:
+    return lambda: drive(stage.cluster, stage.namespace, stage.kind, stage.row.jobs, stage.row.window)
+
+
+async def _beside(stage: Stage) -> Timed:
+    """The delays are those of one-task jobs, one each half second, for as long as the row's jobs run."""
+
+    async def timed() -> list[float]:
+        large = asyncio.ensure_future((await _submit(stage))())
+        delays: list[float] = []
+        while not large.done():
+            await asyncio.wait([large], timeout=0.5)
+            delays += await drive(stage.cluster, "default", stage.kind, [Job()], None, f"small{len(delays)}x")
+        large.result()
+        return delays
+
+    return timed
+
+
+async def _rescale(stage: Stage) -> Timed:
+    """From half of a Framework's tasks running to all of them."""
+    cluster, namespace, resource = stage.cluster, stage.namespace, stage.kind.resource
+    (job,) = stage.row.jobs
+
+    async def running(tasks: int) -> None:
+        while True:
+            raw = (await cluster.get(resource, namespace, "job")).get("status")
+            roles = FrameworkStatus.model_validate(raw).attempt_status.task_role_statuses if raw else []
+            if sum(task.state == "AttemptRunning" for role in roles for task in role.task_statuses) == tasks:
+                return
+            await asyncio.sleep(0.5)
+
+    (half,) = stage.kind.objects("job", job._replace(tasks=job.tasks // 2))
+    await cluster.create(resource, half | {"metadata": {"name": "job", "namespace": namespace}})
+    await running(job.tasks // 2)
+
+    async def timed() -> list[float]:
+        began = asyncio.get_running_loop().time()
+        await cluster.patch(resource, namespace, "job", {"spec": stage.kind.objects("job", job)[0]["spec"]})
+        await running(job.tasks)
+        return [asyncio.get_running_loop().time() - began]
+
+    return timed
+
+
+SCENES: dict[str, Callable[[Stage], Awaitable[Timed]]] = {
+    "submit": _submit,
+    "beside": _beside,
+    "rescale": _rescale,
+}
