@@ -24,7 +24,12 @@ _LOOKS = {
 }
 _OTHER = ("■", "yellow")
 # Which rows stay when a list is folded.
-_URGENCY = dict.fromkeys((*FAILURES, "Retrying"), 0) | {"Running": 1, "Pending": 2}
+_URGENCY = dict.fromkeys((*FAILURES, "Retrying"), 0) | {
+    "Running": 1,
+    "Interrupted": 1,
+    "Suspended": 1,
+    "Pending": 2,
+}
 # Ever tighter: how many rows of a list are shown, and whether the inside of a success is.
 _FOLDS = ((20, True), (20, False), (10, False), (6, False), (3, False), (1, False))
 _BAR, _NAME = 24, 48
@@ -84,7 +89,7 @@ def _line(guide: str, row: Row | str, width: int, wide: bool) -> Line:
         (guide, "dim"),
         (f"{mark} ", style),
         (_name(row).ljust(width - len(guide)), ""),
-        (f"  {row.phase:9}", style),
+        (f"  {row.phase:11}", style),
         (f" {elapsed(row):>6}{place}  {remark(row)}".rstrip(), "dim"),
     ]
 

@@ -68,7 +68,7 @@ class Lineage:
         survived: set[str] = set()
         for node_id in reversed(self.depths):
             if any(
-                (child.phase == Phase.SUCCEEDED or child.id in survived) and not is_hook(child)
+                (_is_success(child) or child.id in survived) and not is_hook(child)
                 for child in self.after(self.nodes[node_id])
             ):
                 survived.add(node_id)
@@ -83,6 +83,11 @@ class Lineage:
                 found.add(node.id)
                 stack += self.after(node)
         return found
+
+
+def _is_success(node: NodeStatus) -> bool:
+    """A container hangs under its pod, but did not run after it."""
+    return node.phase == Phase.SUCCEEDED and node.type != NodeType.CONTAINER
 
 
 def is_hook(node: NodeStatus) -> bool:

@@ -31,7 +31,7 @@ def _afresh(node: NodeStatus, now: str) -> NodeStatus:
         for each in (node.outputs or {}).get("parameters", ())
     ]
     kept = {"id", "name", "display_name", "type", "template_name", "template_ref", "template_scope"}
-    kept |= {"boundary_id", "node_flag", "inputs", "children", "memoization_status"}
+    kept |= {"boundary_id", "node_flag", "inputs", "children", "outbound_nodes", "memoization_status"}
     return NodeStatus(
         phase=Phase.PENDING,
         started_at=now,

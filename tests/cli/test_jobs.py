@@ -116,3 +116,39 @@ def test_a_large_fan_out_is_folded_around_its_failure():
 @pytest.mark.parametrize("flag", [["--state-dir", "x"], ["--context", ""]])
 def test_an_unclear_place_is_refused(ctl, flag):
     ctl("list", "--kubeconfig", ctl.folder / "none", *flag, code=2)
+
+
+def test_explain_names_who_holds_a_lock(ctl):
+    lock = {"mutexes": [{"name": "door"}]}
+    jobs = [workflow(name, step("main", "echo up; sleep 600"), synchronization=lock) for name in "ab"]
+    running = ctl.start("run", ctl.file(*jobs))
+    running.says("| up")
+    running.says("Waiting for")
+    holder, waiter = "ab" if "a/main | up" in running.said() else "ba"
+    assert f"The lock default/Mutex/door is held by workflow/{holder}." in ctl("explain", waiter).stdout
+
+
+def test_artifacts_are_collected_at_the_end_and_when_a_job_is_replaced_or_deleted(ctl):
+    def job(early, late):
+        artifacts = [
+            {"name": name, "path": "/tmp/x", "artifactGC": {"strategy": f"OnWorkflow{when}"}}
+            for name, when in ((early, "Completion"), (late, "Deletion"))
+        ]
+        return ctl.file(workflow("w", step("main", "echo x >/tmp/x", outputs={"artifacts": artifacts})))
+
+    def stored():
+        return [path.stem for path in (ctl.state / "artifacts").rglob("*") if path.is_file()]
+
+    ctl("run", job("a", "b"))
+    assert stored() == ["b"]
+    ctl("run", job("c", "d"))
+    assert stored() == ["d"]
+    ctl("delete", "w")
+    assert stored() == []
+    assert not list((ctl.state / "runs").iterdir())
+
+
+def test_a_template_is_submitted_with_its_file(ctl):
+    template = workflow("t", step("main", "echo {{workflow.parameters.x}}")) | {"kind": "WorkflowTemplate"}
+    ctl("submit", "--from", "wftmpl/t", ctl.file(template), "-p", "x=given", "--wait")
+    assert ctl("logs", "@latest", "--raw").stdout == "given\n"

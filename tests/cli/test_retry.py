@@ -10,7 +10,7 @@ from contextlib import closing
 import psutil
 import pytest
 
-from tests.cli.commands import alive, chain, eventually, framework, role, step, workflow
+from tests.cli.commands import alive, chain, eventually, framework, role, shell, step, workflow
 
 
 def starts(ctl, name):
@@ -134,3 +134,11 @@ def test_a_full_disk_is_a_clear_error_and_retry_goes_on(ctl):
     counts = starts(ctl, "w")
     assert len(counts) == 20
     assert all(counts[name] == 1 for name in finished)
+
+
+def test_a_container_set_runs_again_though_one_container_succeeded(ctl):
+    good, bad = shell("echo good", name="good"), shell("echo bad; exit 1", name="main", dependencies=["good"])
+    job = chain("w", {"name": "set", "containerSet": {"containers": [good, bad]}})
+    assert "  | bad" in ctl("run", ctl.file(job), code=1).stderr
+    ctl("retry", "w", code=1)
+    assert starts(ctl, "w") == {"good": 2, "bad": 2}

@@ -9,7 +9,7 @@ import orjson
 
 from framework_ctl.api.errors import ApiError, Problem
 from framework_ctl.api.parsing import suggest
-from framework_ctl.api.resources import CONFIG_MAP, JSON, SECRET, WORKFLOW, Resource
+from framework_ctl.api.resources import CLAIM, CONFIG_MAP, JSON, SECRET, WORKFLOW, Resource
 from framework_ctl.cli.checks import check
 from framework_ctl.cli.errors import BadFiles, BadInput, Finding, Refused
 from framework_ctl.cli.jobs.view import KINDS, JobView
@@ -22,8 +22,7 @@ WORKFLOW_TEMPLATE = Resource(WORKFLOW.api_version, "WorkflowTemplate", "workflow
 CLUSTER_TEMPLATE = Resource(
     WORKFLOW.api_version, "ClusterWorkflowTemplate", "clusterworkflowtemplates", False
 )
-_CLAIM = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
-SUPPORTING = (CONFIG_MAP, SECRET, _CLAIM, WORKFLOW_TEMPLATE, CLUSTER_TEMPLATE)
+SUPPORTING = (CONFIG_MAP, SECRET, CLAIM, WORKFLOW_TEMPLATE, CLUSTER_TEMPLATE)
 _RESOURCES = {(each.api_version, each.kind): each for each in (*KINDS.values(), *SUPPORTING)}
 _OF_A_RUN = (names.PHASE_LABEL, names.COMPLETED_LABEL, names.ARCHIVING_LABEL, names.RUN)
 
@@ -196,9 +195,18 @@ async def create(cluster: Cluster, bundle: Bundle) -> list[JSON]:
             if error.status != 409:
                 raise
             existing = await cluster.get(resource, metadata.get("namespace", ""), metadata["name"])
-            if resource != _CLAIM and _content(resource, existing) != _content(resource, raw):
+            if resource != CLAIM and _content(resource, existing) != _content(resource, raw):
                 raise Refused(f"{error}, with other content; change it with `kubectl apply`") from None
-    return [await cluster.create(resource_of(raw), raw) for raw in bundle.jobs]
+    created: list[JSON] = []
+    for raw in bundle.jobs:
+        try:
+            created.append(await cluster.create(resource_of(raw), raw))
+        except ApiError as error:
+            if not created:
+                raise
+            before = ", ".join(each["metadata"]["name"] for each in created)
+            raise Refused(f"{error}; these were created before it: {before}") from None
+    return created
 
 
 def _content(resource: Resource, raw: JSON) -> object:

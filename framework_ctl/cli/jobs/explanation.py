@@ -1,5 +1,6 @@
 """Why a job waits, or why it failed, in the words of the machines' tables and the retry decision."""
 
+import re
 import time
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -15,6 +16,7 @@ from states.lifecycle import Actor
 Hint = Callable[[str, JobView], str]
 _LOG_LINES = 10
 _SHOWN = 5
+_LOCK = re.compile(r"Waiting for (\S+) lock")
 _ACTORS = {Actor.CONTROLLER: "", Actor.TIMER: ", by a timer", Actor.CLIENT: ", by a client"}
 
 
@@ -75,11 +77,27 @@ async def explain(cluster: Cluster, job: JobView, hint: Hint) -> list[str]:
         for row in waiting:
             alike.setdefault((row.state, row.message), []).append(row)
         sections += [list(_state(rows[0], len(rows) - 1)) for rows in islice(alike.values(), _SHOWN)]
+        sections.append(await _lock_holders(cluster, job, [job.head, *waiting]))
         if others := sum(map(len, islice(alike.values(), _SHOWN, None))):
             sections.append([f"{others:,} more are unfinished: {hint('get', job)}"])
     elif job.phase != "Succeeded":
         sections.append([f"To try again: {hint('retry', job)}"])
     return [line for section in sections if any(section) for line in ("", *section)][1:]
+
+
+async def _lock_holders(cluster: Cluster, job: JobView, rows: list[Row]) -> list[str]:
+    """Who, in the job's namespace, holds the locks that the rows wait for."""
+    wanted = {found[1] for row in rows if (found := _LOCK.match(row.message))}
+    if not wanted:
+        return []
+    words = []
+    async for page in cluster.list(job.resource, job.namespace):
+        for raw in page.items:
+            for kind, locks in ((raw.get("status") or {}).get("synchronization") or {}).items():
+                held = (each.get(kind) for each in (locks or {}).get("holding") or ())
+                holder = f"{job.resource.kind.lower()}/{raw['metadata']['name']}"
+                words += [f"The lock {lock} is held by {holder}." for lock in held if lock in wanted]
+    return words
 
 
 def _is_awaited(row: Row) -> bool:

@@ -179,6 +179,10 @@ class Local(Place):
         with self.open(job) as store:
             changed = await action(store, job)
             if changed.deleted:
+                if store.peek(*key_of_job(job)) and not store.run.running:
+                    from framework_ctl.cli.jobs.session import finalize
+
+                    await finalize(self.folder, key_of_job(job))
                 store.remove_if_unused()
                 return changed
             if store.run.running:

@@ -2,31 +2,36 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import orjson
 
 from framework_ctl.api.config import Config, WorkflowDefaults
 from framework_ctl.api.parsing import dump, parse
 from framework_ctl.api.resources import FRAMEWORK, JSON, POD, WORKFLOW
-from framework_ctl.cli.jobs.bundle import Bundle, create
+from framework_ctl.cli.jobs.bundle import Bundle, create, resource_of
 from framework_ctl.cli.jobs.following import OnChange, follow, follow_all, reread
 from framework_ctl.cli.jobs.view import JobView, view_of
+from framework_ctl.controller.kinds import all_kinds
 from framework_ctl.controller.loop import Controller
 from framework_ctl.local.cluster import embedded
 from framework_ctl.local.edits import is_terminal
-from framework_ctl.local.folder import Job, Run
+from framework_ctl.local.folder import Job, Run, StateFolder
 from framework_ctl.local.run_store import RunStore
-from framework_ctl.local.store import POLL_SECONDS
+from framework_ctl.local.store import Change
 from framework_ctl.local.tasks import alongside
-from framework_ctl.nodes.plan import Kind
 from framework_ctl.workflows.names import INSTANCE_LABEL
 
 # Called with a job, one of its pods, a container's name and a line of output.
 OnOutput = Callable[[JobView, JSON, str, bytes], None]
+_QUIET_TURNS, _SETTLE_SECONDS = 50, 0.02
+
+
+def _runs(pod: JSON) -> bool:
+    never = pod["spec"].get("schedulingGates") or pod["metadata"].get("deletionGracePeriodSeconds") == 0
+    return not (is_terminal(pod) or never)
 
 
 def _default_config() -> Config:
@@ -68,7 +73,21 @@ class Session:
     async def create(self, bundle: Bundle) -> list[JobView]:
         """Each job replaces an earlier one of its name, unless another process is running that."""
         jobs = [self._for_this_controller(raw) for raw in bundle.jobs]
+        for raw in jobs:
+            if name := raw["metadata"].get("name"):
+                await self._release_earlier(Job(resource_of(raw), raw["metadata"]["namespace"], name))
         return [view_of(raw) for raw in await create(self.cluster, replace(bundle, jobs=jobs))]
+
+    async def _release_earlier(self, job: Job) -> None:
+        """An earlier job of the name may have artifacts that are to go when it does."""
+        run = self.cluster.folder.run_of(job)
+        if run is None or run.running:
+            return
+        with closing(RunStore(self.cluster.folder, run)) as store:
+            if not (old := store.peek(*job)) or not old["metadata"].get("finalizers"):
+                return
+            await store.delete(*job, uid=old["metadata"]["uid"])
+        await finalize(self.cluster.folder, job)
 
     def _for_this_controller(self, raw: JSON) -> JSON:
         """No other controller is here to run a Workflow with another instance ID."""
@@ -85,36 +104,45 @@ class Session:
         return [job for job in self.jobs() if not job.finished]
 
     @asynccontextmanager
-    async def controlling(self) -> AsyncIterator[None]:
+    async def controlling(self) -> AsyncIterator[Controller]:
         config = self.settings.config
         here = {"local": True, "artifact_folder": str(self.cluster.run.artifacts)}
         config = config.model_copy(update={"executor": config.executor.model_copy(update=here)})
-        async with alongside(Controller(self.cluster, self._kinds(config), config).run()):
-            yield
-
-    def _kinds(self, config: Config) -> list[Kind[Any]]:
-        """A run of Frameworks alone starts sooner without the code of Workflows."""
-        if all(job.resource == FRAMEWORK for job in self.cluster.jobs()):
-            from framework_ctl.frameworks.kind import Frameworks
-
-            return [Frameworks(config)]
-        from framework_ctl.controller.kinds import all_kinds
-
-        return all_kinds(config)
+        controller = Controller(self.cluster, all_kinds(config), config)
+        async with alongside(controller.run()):
+            yield controller
 
     async def finish(self, on_change: OnChange = lambda _: None) -> list[JobView]:
         """Runs every unfinished job to its end, also one that another process retries meanwhile."""
         ended: dict[tuple[str, str], JobView] = {}
-        jobs = self.unfinished()
-        async with self.controlling():
-            while jobs:
-                ended |= {
-                    (job.namespace, job.title): job for job in await follow_all(self.cluster, jobs, on_change)
-                }
-                jobs = self.unfinished()
-                if not jobs and any(job.deleted for job in ended.values()):
-                    await self._let_pods_end()
-        return list(ended.values())
+        async with self.controlling() as controller:
+            while True:
+                for job in await follow_all(self.cluster, self.unfinished(), on_change):
+                    ended[job.namespace, job.title] = job
+                if await self._settle(controller):
+                    return list(ended.values())
+
+    async def _settle(self, controller: Controller) -> bool:
+        """Waits for what follows the jobs' end: grace periods, and the removal of claims and artifacts.
+
+        Returns False as soon as a job is unfinished again.
+        """
+        await controller.ready.wait()
+        changes: list[Change] = []
+        unsubscribe = self.cluster.subscribe(changes.append)
+        try:
+            while not self.unfinished():
+                changes.clear()
+                # Nothing here waits for I/O, so a change leads to the next within a few turns of the loop.
+                for _ in range(_QUIET_TURNS):
+                    await asyncio.sleep(0)
+                if any(loop.queue for loop in controller.loops) or any(map(_runs, self.cluster.objects(POD))):
+                    await asyncio.sleep(_SETTLE_SECONDS)
+                elif not changes:
+                    return True
+            return False
+        finally:
+            unsubscribe()
 
     async def retry(self, job: JobView) -> None:
         """Readies a job that failed or was cut off, and the jobs that were cut off with it, for `finish`."""
@@ -129,14 +157,6 @@ class Session:
                 job = await follow(self.cluster, job, lambda _: None)
         if job.finished:
             await retry(self.cluster, job)
-
-    async def _let_pods_end(self) -> None:
-        """A deleted job's pods get their grace period."""
-        while any(  # noqa: ASYNC110
-            not is_terminal(pod) and pod["metadata"].get("deletionGracePeriodSeconds") != 0
-            for pod in self.cluster.objects(POD)
-        ):
-            await asyncio.sleep(POLL_SECONDS)
 
     def heard(self, pod: JSON, container: str, line: bytes) -> None:
         namespace, labels = pod["metadata"]["namespace"], pod["metadata"].get("labels", {})
@@ -160,3 +180,12 @@ async def open_session(
         with session.cluster.folder.errors():
             settings.save(session.cluster.run)
         yield session
+
+
+async def finalize(folder: StateFolder, job: Job) -> None:
+    """Does what holds up the deletion of a job that nothing runs, unless that would start another job."""
+    if not (run := folder.run_of(job)):
+        return
+    async with open_session(folder.path, Settings.of(run), claim=job) as session:
+        if all(each.raw["metadata"].get("deletionTimestamp") for each in session.unfinished()):
+            await session.finish()

@@ -137,6 +137,9 @@ class JobView(ABC):
     def tree(self) -> Row:
         head = self.head
         head.children = self.members()
+        for row in head.walk() if head.phase == "Interrupted" else ():
+            if row.phase == "Running":
+                row.phase = "Interrupted"
         return head
 
 

@@ -11,6 +11,7 @@ from framework_ctl.api.times import seconds
 from framework_ctl.api.workflow import NodeStatus, NodeType, WorkflowStatus
 from framework_ctl.cli.jobs.view import ENDED, FAILURES, Cause, JobView, Row, gathered
 from framework_ctl.workflows import names
+from framework_ctl.workflows.graph import runs_pod
 from framework_ctl.workflows.lineage import Lineage, is_hook
 from framework_ctl.workflows.pod_step import state_of
 from framework_ctl.workflows.progress import parse_progress
@@ -106,13 +107,12 @@ class WorkflowView(JobView):
         row.machine, row.state, row.since = GROUP, node.phase, node.finished_at or node.started_at
         if node.message.startswith(_SHUT_DOWN):
             row.phase, row.message = "Stopped", ""
-        if node.type == NodeType.POD:
+        if runs_pod(node):
             template = (node.template_ref or {}).get("template", node.template_name)
             form = self.raw["metadata"].get("annotations", {}).get(names.POD_NAME_FORMAT, "v2")
             row.pod, row.host = names.pod_name(self.name, template, node.id, form), node.host_node_name
             row.machine, row.state = NODE, state_of(node)
             row.since = node.attempt.since if node.attempt else row.since
-            return row
         row.children = list(self._member_rows(node))
         if node.type == NodeType.RETRY and row.children:
             row.retries, last = len(row.children) - 1, row.children[-1]
@@ -162,7 +162,8 @@ class WorkflowView(JobView):
             if holder and holder.type == NodeType.RETRY:
                 rules.insert(0, (self._short(holder.display_name, holder.template_name), _rule(holder)))
                 members = members[-1:]
-            if not (failed := [node for node in members if node.phase in FAILURES]):
+            failed = [node for node in members if node.phase in FAILURES]
+            if not failed or (holder and runs_pod(holder)):
                 break
             named = holder.message if holder else ""
             holder = min(
