@@ -23,7 +23,7 @@ class Holds:
         if not self._failed and not self._in_doubt:
             return 0
         _, until = self._failed.get((effect.resource, effect.name, type(effect)), (0, 0))
-        if isinstance(effect, Create):
+        if isinstance(effect, Create) and not effect.once:
             return until
         return max(until, self.doubted_until(effect.resource, effect.name))
 

@@ -92,6 +92,7 @@ def is_held(spec: TaskRoleSpec, role: TaskRoleStatus) -> bool:
 
 class Task(RetriedAttempt[TaskStatus]):
     resource = POD
+    unprotected = True
     machine = NODE
     deleted_code = Code.PodExternalDeleted
     timeout_code = Code.PodLocalCacheCreationTimeout

@@ -31,6 +31,8 @@ class Attempt(ABC, Generic[Outcome]):
     """Decides which trigger to fire. Subclasses say what their child is, and how their status looks."""
 
     resource: ClassVar[Resource]
+    # The child is a pod whose name no finalizer of ours holds.
+    unprotected: ClassVar[bool] = False
 
     def __init__(self, plan: Plan[Any], name: str, seen: Sighting, creation_timeout: float) -> None:
         self.plan = plan
@@ -102,7 +104,7 @@ class Attempt(ABC, Generic[Outcome]):
 
     def remove(self, child: JSON) -> None:
         """Asks for what brings the child to its end."""
-        if "deletionTimestamp" not in child["metadata"] and self.state != S.DELETING:
+        if "deletionTimestamp" not in child["metadata"]:
             self.effects.append(self.deletion(child))
 
     def deletion(self, child: JSON) -> Delete:
@@ -156,9 +158,8 @@ class Attempt(ABC, Generic[Outcome]):
                 self.effects.append(Lookup(self.resource, self.name))
         # The watch will say when another object has given up the name.
         elif self.may_create() and not (self.seen.watched and self.seen.live):
-            self.effects.append(
-                Create(self.resource, self.name, Action.CREATE, self.subject, build=self.build)
-            )
+            target = self.resource, self.name, Action.CREATE, self.subject
+            self.effects.append(Create(*target, build=self.build, once=self.unprotected))
 
     def _follow_live(self, child: JSON | None) -> None:
         if child is not None:
@@ -188,6 +189,8 @@ class Attempt(ABC, Generic[Outcome]):
         if self.state != S.DELETION_PENDING and self.ceased(child):
             self.fire(T.CEASED)
         elif child is not None:
-            self.remove(child)
+            # In Deleting, a form with no mark is an old one, from a cache that has gone back in time.
+            if marked or self.state != S.DELETING:
+                self.remove(child)
             if not self.seen.watched:
                 self.plan.due(self.plan.now + _POLL_SECONDS)

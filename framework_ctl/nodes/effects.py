@@ -32,6 +32,8 @@ class Change:
 class Create(Change):
     # Called only when the request is sent: a wide job plans far more pods than one round creates.
     build: Callable[[], JSON]
+    # The object runs something, and anyone may free its name: so two requests for it must never both land.
+    once: bool = False
 
 
 @dataclass(slots=True, kw_only=True)
