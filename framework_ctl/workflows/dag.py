@@ -11,7 +11,7 @@ from framework_ctl.expressions import depends
 from framework_ctl.expressions.tags import render
 from framework_ctl.workflows.calls import add_node, apply_timeout, pass_over, succeed
 from framework_ctl.workflows.errors import StepError
-from framework_ctl.workflows.graph import UNSUCCESSFUL, is_finished, is_fulfilled
+from framework_ctl.workflows.graph import UNSUCCESSFUL, is_finished, is_fulfilled, outcome_of
 from framework_ctl.workflows.loops import is_loop
 from framework_ctl.workflows.members import Body, Parents, Tally, continues_on
 from framework_ctl.workflows.outputs import collect_outputs
@@ -174,6 +174,6 @@ class _Dag:
             return bool(node.daemoned)
         if result in ("AnySucceeded", "AllFailed"):
             looped = self.graph.members(node, node.name) if node.type == NodeType.TASK_GROUP else ()
-            phases = {item.phase for item in looped}
+            phases = set(map(outcome_of, looped))
             return Phase.SUCCEEDED in phases if result == "AnySucceeded" else phases == {Phase.FAILED}
-        return node.phase == (Phase.ERROR if result == "Errored" else result)
+        return outcome_of(node) == (Phase.ERROR if result == "Errored" else result)

@@ -33,6 +33,17 @@ def is_fulfilled(node: NodeStatus | None) -> bool:
     return node is not None and (node.phase not in UNFINISHED or bool(node.daemoned))
 
 
+def is_dormant(node: NodeStatus) -> bool:
+    """A memoized resubmission brings Pending nodes that have not begun. Their times give them away."""
+    return node.phase == Phase.PENDING and (node.started_at is None or node.finished_at is not None)
+
+
+def outcome_of(node: NodeStatus) -> Phase:
+    """Its phase, except that a memoized resubmission shows a pod that succeeded as Skipped."""
+    reused = node.phase == Phase.SKIPPED and node.message.startswith("original pod: ")
+    return Phase.SUCCEEDED if reused else node.phase
+
+
 def runs_pod(node: NodeStatus) -> bool:
     """Whether it is on the node machine. It is not while it waits for a lock."""
     return node.type in _WITH_POD and not node.synchronization_status
@@ -55,6 +66,10 @@ class Graph:
         self._ids = {node.name: node_id for node_id, node in nodes.items()}
         self.edited: set[str] = set()
         self.unfinished = {node_id: None for node_id, node in nodes.items() if node.phase in UNFINISHED}
+        # The walk does not find these, so each is added again in its turn, under every limit.
+        self.dormant = {node_id: None for node_id in self.unfinished if is_dormant(nodes[node_id])}
+        for node_id in self.dormant:
+            del self.unfinished[node_id]
         self.active_pods = 0
         # By the ID of the steps or DAG node that contains them.
         self.active: Counter[str] = Counter()
@@ -64,7 +79,7 @@ class Graph:
         # Those that finished in this sync, until the walk has come by for their metrics.
         self.unmeasured: set[str] = set()
         for node in nodes.values():
-            if node.phase != Phase.SUCCEEDED:
+            if node.phase != Phase.SUCCEEDED and node.id not in self.dormant:
                 self._count(node, 1)
 
     def _count(self, node: NodeStatus, sign: int) -> None:
@@ -80,7 +95,7 @@ class Graph:
 
     def find(self, name: str) -> NodeStatus | None:
         node_id = self._ids.get(name)
-        return None if node_id is None else self.nodes[node_id]
+        return None if node_id is None or node_id in self.dormant else self.nodes[node_id]
 
     def id_for(self, name: str) -> str:
         """Argo's ID for the name, unless another name with the same hash already has it."""
@@ -120,14 +135,30 @@ class Graph:
             finished_at=None,
             **fields,
         )
+        awoken = node_id in self.dormant
+        if awoken:
+            del self.dormant[node_id]
+            node.children = list(self.nodes[node_id].children or ()) or None
         self.nodes[node_id], self._ids[name], self.unfinished[node_id] = node, node_id, None
         self.edited.add(node_id)
         self._count(node, 1)
         for parent_id in dict.fromkeys(parents):
             parent = self.edit(parent_id)
             parent.children = parent.children or []
-            parent.children.append(node_id)
+            if not (awoken and node_id in parent.children):
+                parent.children.append(node_id)
         return node
+
+    def omit_dormant(self) -> None:
+        """The Workflow is over, and their turn never came."""
+        for node_id in self.dormant:
+            self.unfinished[node_id] = None
+            self.edit(node_id).type = NodeType.SKIPPED
+            self.end(node_id, Phase.OMITTED, "omitted: not reached after the resubmission")
+        self.dormant = {}
+
+    def _children(self, node: NodeStatus) -> list[NodeStatus]:
+        return [self.nodes[each] for each in node.children or () if each not in self.dormant]
 
     def project(self, node_id: str, phase: Phase) -> NodeStatus:
         """Shows, as a phase, the state to which a machine has just moved the node."""
@@ -171,7 +202,7 @@ class Graph:
     def members(self, node: NodeStatus, prefix: str) -> Iterator[NodeStatus]:
         """The children whose names go on from `prefix` with a parenthesis: a loop's items, or attempts."""
         start = prefix + "("
-        for child in map(self.nodes.__getitem__, node.children or ()):
+        for child in self._children(node):
             # Hooks hang under the same node, and their names begin the same way.
             if child.name.startswith(start) and child.name.endswith(")"):
                 yield child
@@ -179,7 +210,7 @@ class Graph:
     def last_attempt(self, node: NodeStatus) -> NodeStatus:
         """The node itself, unless it retries."""
         if node.type == NodeType.RETRY:
-            for child in map(self.nodes.__getitem__, reversed(node.children or ())):
+            for child in reversed(self._children(node)):
                 if child.name.startswith(node.name + "("):
                     return child
         return node
@@ -188,8 +219,8 @@ class Graph:
         """The nodes under which whatever follows `nodes` hangs."""
         found: list[str] = []
         for node in nodes:
-            if node.type == NodeType.RETRY and node.children:
-                found.append(node.children[-1])
+            if node.type == NodeType.RETRY and (children := self._children(node)):
+                found.append(children[-1].id)
             elif node.type == NodeType.TASK_GROUP and node.children:
                 found += self.outbound(map(self.nodes.__getitem__, node.children))
             elif node.outbound_nodes:

@@ -18,7 +18,7 @@ from framework_ctl.nodes.sighting import Seen
 from framework_ctl.workflows import names
 from framework_ctl.workflows.cleanup import release_abandoned
 from framework_ctl.workflows.encoding import StatusTooLarge, encode
-from framework_ctl.workflows.graph import is_finished, runs_pod
+from framework_ctl.workflows.graph import is_dormant, is_finished, runs_pod
 from framework_ctl.workflows.job import WHOLE, WorkflowJob
 from framework_ctl.workflows.ledger import Claims, Key, Ledger, Ticket
 from framework_ctl.workflows.locks import claims_of
@@ -154,7 +154,7 @@ class Workflows:
         if subject is WHOLE:
             return workflow.WORKFLOW.permits(job.state, action)
         node = job.status.nodes.get(str(subject))
-        if node is None or job.state in (Phase.NEW, Phase.PENDING):
+        if node is None or is_dormant(node) or job.state in (Phase.NEW, Phase.PENDING):
             return False
         if is_finished(node):
             return NODE.permits(AttemptState.COMPLETED, action)

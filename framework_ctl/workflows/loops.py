@@ -14,6 +14,7 @@ from framework_ctl.expressions.formats import to_json
 from framework_ctl.expressions.scope import Scope
 from framework_ctl.expressions.tags import render, render_document, render_tree
 from framework_ctl.workflows.errors import StepError
+from framework_ctl.workflows.graph import outcome_of
 from states.workflow import Phase
 
 
@@ -100,7 +101,7 @@ def _from_json(text: str, otherwise: Any) -> Any:
 def aggregate(prefix: str, items: Iterable[NodeStatus], declared: Iterable[str]) -> dict[str, object]:
     """The outputs of the items that succeeded, as JSON lists in the loop's order."""
     ordered = sorted(items, key=lambda node: int(node.name[len(prefix) + 1 :].partition(":")[0]))
-    outputs = [node.outputs or {} for node in ordered if node.phase == Phase.SUCCEEDED]
+    outputs = [node.outputs or {} for node in ordered if outcome_of(node) == Phase.SUCCEEDED]
     rows = [
         {each["name"]: each.get("value", "") for each in output["parameters"]}
         for output in outputs

@@ -10,7 +10,7 @@ from framework_ctl.expressions.scope import ABSENT, Scope
 from framework_ctl.expressions.tags import render
 from framework_ctl.workflows.calls import fail, pass_over
 from framework_ctl.workflows.errors import FAULTS, NotYet
-from framework_ctl.workflows.graph import UNSUCCESSFUL, is_finished, is_fulfilled
+from framework_ctl.workflows.graph import UNSUCCESSFUL, is_finished, is_fulfilled, outcome_of
 from framework_ctl.workflows.hooks import run_hooks
 from framework_ctl.workflows.loops import Item, aggregate, expand, is_loop
 from framework_ctl.workflows.run import Call, Frame
@@ -116,7 +116,7 @@ class Body:
         last = self.graph.last_attempt(node)
         facts = {
             "id": last.id,
-            "status": str(node.phase),
+            "status": str(outcome_of(node)),
             "ip": last.pod_ip,
             "hostNodeName": last.host_node_name,
             "startedAt": last.started_at,

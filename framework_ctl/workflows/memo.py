@@ -70,7 +70,8 @@ class MemoCaches:
         if entry and entry["creationTimestamp"] >= (node.started_at or ""):
             return True
         self._lookups.give_up_if_failing(CONFIG_MAP, memoized.cache_name)
-        now = self._plan.stamp
+        # If the clock has gone back, an entry dated now would never pass for this node's.
+        now = max(self._plan.stamp, node.started_at or "")
         entry = {"nodeID": node.id, "outputs": outputs, "creationTimestamp": now, "lastHitTimestamp": now}
         self._write(memoized.cache_name, memoized.key, entry, node.id)
         return False

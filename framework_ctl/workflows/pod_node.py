@@ -18,9 +18,6 @@ from states.workflow import Phase
 def run_pod(frame: Frame) -> None:
     run, node, template = frame.run, frame.node, frame.template
     step = run.steps.get(node.id) or run.steps.setdefault(node.id, PodStep(run, node))
-    if node.started_at is None or node.finished_at is not None:
-        # A resubmitted Workflow brings nodes with the times of the first.
-        run.graph.update(node.id, started_at=run.plan.stamp, finished_at=None)
     if template.container_set and step.state == AttemptState.CREATION_PENDING:
         add_containers(run.graph, frame.node, template.container_set.containers)
     apply_timeout(frame)

@@ -53,6 +53,11 @@ def is_of_run(pod: JSON, workflow_uid: str, run_number: str) -> bool:
     return owned_by(pod, workflow_uid) and pod["metadata"]["annotations"].get(names.RUN, "0") == run_number
 
 
+def _halted_with(pod: JSON) -> Verdict | None:
+    text = pod["metadata"]["annotations"].get(names.VERDICT)
+    return Verdict.model_validate_json(text) if text else None
+
+
 class PodStep(Attempt[Verdict]):
     resource = POD
 
@@ -229,8 +234,8 @@ class PodStep(Attempt[Verdict]):
         ready = all(each.get("ready") for each in child["status"].get("containerStatuses", [{}]))
         if self.state == S.PREPARING and pods.has_run(child) and (ready or not self.daemon):
             self.fire(T.STARTED)
-        if names.VERDICT in annotations:
-            self.end(T.STOP, Verdict.model_validate_json(annotations[names.VERDICT]))
+        if verdict := _halted_with(child):
+            self.end(T.STOP, verdict)
         elif not pods.has_ended(child):
             self._explain(pods.waiting_reason(child))
             if "set" in traits(child):
@@ -254,6 +259,8 @@ class PodStep(Attempt[Verdict]):
 
     def mishap(self, mishap: Mishap) -> Verdict:
         self.graph.update(self.id, daemoned=None)
+        if (pod := self.child()) and (verdict := _halted_with(pod)):
+            return verdict
         if mishap is Mishap.NEVER_CACHED:
             return Verdict(phase=Phase.ERROR, message="the pod did not reach the controller's cache in time")
         return Verdict(phase=Phase.ERROR, message="pod deleted")
@@ -276,14 +283,14 @@ class PodStep(Attempt[Verdict]):
         return bool(self.run.shutdown) and self.state in ENDING and self.plan.due(stuck_from)
 
     def remove(self, child: JSON) -> None:
+        """The pod gets its verdict before it is deleted, since a client's write may erase the stored one."""
         if self.state != S.DELETION_PENDING:
+            # Only a kubelet enforces a deadline, and only a watched pod shows that it has.
+            if not child["spec"].get("nodeName") or not self.seen.watched:
+                super().remove(child)
             return
         verdict = self._attempt.verdict
         assert verdict is not None
-        # Only a kubelet enforces a deadline, and only a watched pod shows that it has.
-        if not child["spec"].get("nodeName") or not self.seen.watched:
-            self.effects.append(self.deletion(child))
-            return
         halt = {
             "metadata": {"annotations": {names.VERDICT: verdict.model_dump_json()}},
             "spec": {"activeDeadlineSeconds": 1},

@@ -110,6 +110,7 @@ def _advance(run: Run, fault: Verdict | None) -> Verdict | None:
         return None
     for node_id in list(graph.unfinished):
         graph.end(node_id, Phase.FAILED, verdict.message)
+    graph.omit_dormant()
     return verdict
 
 

@@ -104,6 +104,23 @@ class FrameworkChecks:
         self._attempts.child_changed(_task(marks), change, Action.FORCE_DELETE if forced else Action.DELETE)
         if change.type == "ADDED":
             self._check_order(marks)
+        elif forced:
+            self._check_force(change.previous or change.object)
+
+    def _check_force(self, pod: JSON) -> None:
+        meta = pod["metadata"]
+        role = self._submitted(meta["labels"])
+        timeout, marked = role["task"].get("podGracefulDeletionTimeoutSec"), meta.get("deletionTimestamp")
+        due = timeout is not None and marked and self._world.latest >= seconds(marked) + timeout
+        self._world.require(due, "permit", f"{meta['name']} was deleted by force before its time")
+
+    def _submitted(self, labels: dict[str, str]) -> JSON:
+        """A pod's role. One that an edit has added is a copy of the last."""
+        job = next(
+            j for j in self._world.scenario.jobs if j["metadata"]["name"] == labels["FC_FRAMEWORK_NAME"]
+        )
+        roles = job["spec"]["taskRoles"]
+        return next((role for role in roles if role["name"] == labels["FC_TASKROLE_NAME"]), roles[-1])
 
     def _check_order(self, marks: dict[str, str]) -> None:
         job, name = self._world.peek(FRAMEWORK, marks["FC_FRAMEWORK_NAME"]), marks["FC_TASKROLE_NAME"]

@@ -30,6 +30,11 @@ def phase_of(job: JSON | None) -> str:
     return ((job or {}).get("status") or {}).get("phase") or "New"
 
 
+def _has_begun(node: JSON) -> bool:
+    """False of what a resubmission has brought along."""
+    return node["phase"] != "Pending" or bool(node["startedAt"] and not node["finishedAt"])
+
+
 def _run_of(job: JSON) -> str:
     uid, _, number = job["metadata"].get("annotations", {}).get(RUN, "").partition("/")
     return number if uid == job["metadata"]["uid"] else "0"
@@ -109,7 +114,7 @@ class WorkflowChecks:
             elif old and old["phase"] not in UNFINISHED:
                 kept = (old["phase"], old.get("outputs")) == (node["phase"], node.get("outputs"))
                 world.require(kept or not world.request, "edges", f"{node['name']} changed after its end")
-            elif phase != "New":
+            elif phase != "New" and _has_begun(node) and "synchronizationStatus" not in node:
                 self._pod_node_stored(job, run, node)
         if world.request and phase == "Running" != phase_of(change.previous):
             self._check_admission(job)
@@ -203,7 +208,7 @@ class WorkflowChecks:
             self._daemons.add(meta["uid"])
         elif (holder := _lock_holder(job, node)) is not None:
             self._holders[meta["uid"]] = job["metadata"]["uid"], holder
-        pods = [each for each in nodes_of(job).values() if each["type"] == "Pod"]
+        pods = [each for each in nodes_of(job).values() if each["type"] == "Pod" and _has_begun(each)]
         for earlier in _predecessors(job, node):
             begun = any(_is_within(each["name"], earlier) for each in nodes_of(job).values())
             busy = any(

@@ -89,7 +89,8 @@ def resubmitted(job: JSON, now: str) -> JSON | None:
         if node["name"].startswith(f"{job['metadata']['name']}.onExit"):
             continue
         if node["type"] == "Pod" and node["phase"] not in _FAILED:
-            nodes[key] = node | {"type": "Skipped", "phase": "Skipped", "startedAt": now, "finishedAt": now}
+            reused = {"type": "Skipped", "phase": "Skipped", "message": f"original pod: {key}"}
+            nodes[key] = node | reused | {"startedAt": now, "finishedAt": now}
         elif node["type"] == "Pod":
             nodes[key] = node | {"phase": "Pending", "message": "", "startedAt": None, "finishedAt": None}
         else:

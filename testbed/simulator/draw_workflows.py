@@ -97,7 +97,7 @@ class _Drawer:
             "loop": 2,
             "nested": 0 if depth else 2,
             "daemon": 1,
-            "skipped": 1,
+            "skipped": 2 if source else 1,
             "suspend": 1.5,
         }
         kind = self.random.choices([*weights], [*weights.values()])[0]
@@ -111,6 +111,9 @@ class _Drawer:
         call = step(name, self.leaf(output=output, looped=kind == "loop")["name"], text)
         if kind == "loop":
             call["withItems"] = ["x", "y"]
+        elif kind == "skipped" and text:
+            # An error, since an output is no list.
+            call["withParam"] = text
         elif kind == "skipped":
             call["when"] = "1 == 2"
         if self.chance(0.06):

@@ -68,7 +68,10 @@ class Node(Kubelet):
             await back.wait()
 
     async def _run(self, pod: _Pod) -> None:
-        await super()._run(pod)
+        if self._world.strikes("no room"):
+            await self._report(pod, {"phase": "Failed", "reason": "OutOfcpu", "message": "the node is full"})
+        else:
+            await super()._run(pod)
         await self._reachable(pod.obj)
 
     async def _report(self, pod: _Pod, status: JSON) -> None:

@@ -13,7 +13,7 @@ from testbed.simulator.draw_workflows import draw_workflow
 REQUEST_FAULTS = ("conflict", "throttle", "error", "timeout", "lost reply", "late", "slow", "quota", "crash")
 WATCH_FAULTS = ("lag", "merge", "expire", "drop", "old listing")
 # These may change a job's outcome. The ones above may not.
-POD_FAULTS = ("refuse pod", "evict", "no result")
+POD_FAULTS = ("refuse pod", "no room", "evict", "no result")
 
 # The last stands for the controller's own limit on parallelism.
 _LOCKS = (
@@ -82,8 +82,10 @@ def draw(seed: int) -> Scenario:
         "frameworkMinRetryDelaySecForTransientConflictFailed": 2,
         "frameworkMaxRetryDelaySecForTransientConflictFailed": 20,
     }
-    if not invisible and random.random() < 0.3:
-        config |= {"objectLocalCacheCreationTimeoutSec": 3, "taskResultTimeoutSec": 5}
+    # Timeouts are short, so that they strike, or else too long to rescue a job that missed its wake-up.
+    short = not invisible and random.random() < 0.3
+    config["objectLocalCacheCreationTimeoutSec"] = 3 if short else 100_000
+    config["taskResultTimeoutSec"] = 5 if short else 100_000
     scenario = Scenario(seed, jobs, config, storm=random.choice([20, 60, 100]), invisible=invisible)
     scenario.controllers = random.choices(["one", "elected", "unfenced"], [86, 7, 0 if invisible else 7])[0]
 
@@ -93,6 +95,10 @@ def draw(seed: int) -> Scenario:
         *random.sample(POD_FAULTS, 0 if invisible else random.choice([0, 0, 1])),
     ]
     scenario.rates = {fault: random.choice([0.05, 0.1, 0.3]) for fault in faults}
+    if "no result" in faults:
+        config["taskResultTimeoutSec"] = 5
+    if "lag" in faults and random.random() < 0.5:
+        scenario.rates["lag"] = 0.7
     if lock is not None:
         # The assumption that lock holders are rebuilt from a consistent listing.
         scenario.rates.pop("old listing", None)
@@ -102,6 +108,6 @@ def draw(seed: int) -> Scenario:
         job = random.choice(jobs)
         unseen = invisible or random.random() < (0.5 if scenario.controllers == "elected" else 0.15)
         what = random.choice(_TO_CONTROLLER if unseen else _TO_JOB[job["kind"]])
-        when = random.randint(1, random.choice([8, 30])), random.choice([0, 0, 0, 0.01, 1, 6])
+        when = random.randint(1, random.choice([5, 12, 30])), random.choice([0, 0, 0, 0.01, 1, 6])
         scenario.incidents.append(Incident(what, job["metadata"]["name"], *when))
     return scenario

@@ -1,0 +1,149 @@
+"""Faults that the simulator has found, each in its smallest form."""
+
+import asyncio
+
+import pytest
+
+from framework_ctl.api.errors import ApiError
+from framework_ctl.api.resources import POD, WORKFLOW
+from framework_ctl.api.times import stamp
+from framework_ctl.controller.queue import WorkQueue
+from testbed.frameworks import framework, role
+from testbed.simulator import clients
+from testbed.workflows import dag, from_file, nodes, phases, pod, step, steps, text_of, workflow
+from testbed.world import in_world
+
+
+@in_world
+async def test_a_timer_too_short_for_the_clock_lets_time_pass(world):
+    queue, loop = WorkQueue(lambda key: True), asyncio.get_running_loop()
+    queue.add(("a", "b"))
+    due = loop.time() + 1e-7
+    queue.done(await queue.get(), due - loop.time())
+    await asyncio.sleep(0)
+    await queue.get()
+    assert loop.time() >= due
+
+
+@in_world
+async def test_a_creation_that_lands_late_does_not_run_a_task_again(world):
+    late = []
+
+    async def delay_the_first(verb, resource, send):
+        if (verb, resource) == ("create", POD) and not late:
+            late.append(send)
+            raise ApiError(504, "Timeout", "it may yet complete")
+        return await send()
+
+    world.link.intercept = delay_the_first
+    job = await world.submit(framework(*(role(name, 1, {"seconds": 100}, failed=-1) for name in "ab")))
+    await asyncio.sleep(5)
+    if world.pod("job-a-0"):
+        await world.delete(POD, "job-a-0")
+    await asyncio.sleep(5)
+    await late[0]()
+    await job.finished()
+    assert sorted(world.started) == ["job-a-0", "job-b-0"]
+
+
+@in_world
+async def test_an_old_listing_of_a_pod_that_is_being_deleted_raises_nothing(world):
+    job = await world.submit(framework(role(outcome={"seconds": 100, "stop_seconds": 20})))
+    await asyncio.sleep(5)
+    old, version = world.pod("job-a-0"), world.pod("job-a-0")["metadata"]["resourceVersion"]
+    await job.edit(executionType="Stop")
+    await asyncio.sleep(5)
+    listing, watch = world.link.list, world.link.watch
+
+    async def list_from_the_past(resource, *arguments):
+        async for page in listing(resource, *arguments):
+            yield (
+                page._replace(items=[old], resource_version=version)
+                if resource == POD and page.items
+                else page
+            )
+
+    async def watch_slowly(*arguments):
+        await asyncio.sleep(1)
+        async for event in watch(*arguments):
+            yield event
+
+    world.link.list, world.link.watch = list_from_the_past, watch_slowly
+    await world.restart()
+    assert (await job.finished())["state"] == "Completed"
+
+
+@in_world
+async def test_a_stopped_step_with_no_node_keeps_its_verdict_when_a_client_erases_it(world):
+    async def erase_after_the_deletion(verb, resource, send):
+        reply = await send()
+        if (verb, resource) == ("delete", POD):
+            await world.store.update(WORKFLOW, clients.erased(job.raw))
+        return reply
+
+    async def never_schedule(_):
+        await asyncio.sleep(1e6)
+
+    world.kubelet._schedule, world.link.intercept = never_schedule, erase_after_the_deletion
+    job = await world.submit(workflow(pod()))
+    await asyncio.sleep(5)
+    await job.edit(shutdown="Terminate")
+    await asyncio.sleep(5)
+    assert (job.status["phase"], world.names(POD)) == ("Failed", [])
+
+
+@in_world
+async def test_a_step_is_memoized_in_one_write_after_the_clock_has_gone_back(world):
+    memoize = {"key": "k", "cache": {"configMap": {"name": "cache"}}}
+    job = await world.submit(workflow(pod("slow", {"seconds": 100}, outputs=from_file(), memoize=memoize)))
+    await asyncio.sleep(5)
+    clock = world.clock
+    world.clock = lambda: clock() - 120
+    await world.restart()
+    assert (await job.finished())["phase"] == "Succeeded"
+    assert ("patch", "ConfigMap") not in world.link.requests
+
+
+async def resubmitted(world, job):
+    job = await world.submit(job)
+    assert (await job.finished())["phase"] == "Failed"
+    again = clients.resubmitted(job.raw, stamp(world.clock()))
+    await world.delete(WORKFLOW, "wf")
+    await asyncio.sleep(1)
+    world.kubelet.starts.clear()
+    return await (await world.submit(again)).finished()
+
+
+ONCE_FAILING = pod("flaky", [{"exit_code": 1, "seconds": 5}, {"seconds": 5}])
+
+
+@pytest.mark.parametrize(
+    ("main", "limit"),
+    [
+        (dag(step("a", "flaky"), step("b", "flaky", depends="a.Failed || a.Succeeded")), {}),
+        (steps(step("a", "flaky", continueOn={"failed": True}), step("b", "flaky")), {}),
+        (steps([step("a", "flaky"), step("b", "flaky")]), {"parallelism": 1}),
+        (steps([step("a", "flaky"), step("b", "flaky")], parallelism=1), {}),
+    ],
+    ids=["depends", "steps", "parallelism", "a template's parallelism"],
+)
+@in_world
+async def test_a_memoized_resubmission_keeps_to_order_and_limits(world, main, limit):
+    status = await resubmitted(world, workflow(main, ONCE_FAILING, **limit))
+    first, second = world.kubelet.starts
+    assert (status["phase"], first.ended <= second.started) == ("Succeeded", True)
+
+
+@in_world
+async def test_a_memoized_resubmission_counts_what_it_reuses_as_succeeded(world):
+    main = dag(
+        step("a"),
+        step("items", "make", text="{{item}}", withItems=["x", "y"]),
+        step("b", "flaky", text="{{tasks.items.outputs.parameters.out}}", depends="a.Succeeded && items"),
+    )
+    status = await resubmitted(world, workflow(main, ONCE_FAILING, pod("make", outputs=from_file())))
+    assert (phases(status)["b"], text_of(nodes(status)["b"]), len(world.started)) == (
+        "Succeeded",
+        '["x","y"]',
+        1,
+    )
