@@ -8,6 +8,8 @@ from framework_ctl.controller.informer import Key
 
 # While both wait, this many started jobs are served for each new one.
 _STARTED_PER_NEW = 16
+# A timer that is shorter than the loop's clock can tell fires early, and its job would spin until it is due.
+_SHORTEST_WAIT = 0.001
 
 
 class WorkQueue:
@@ -54,7 +56,7 @@ class WorkQueue:
         if wake_in is not None and wake_in <= 0:
             self.add(key)
         elif wake_in is not None:
-            self._timers[key] = self._loop.call_later(wake_in, self.add, key)
+            self._timers[key] = self._loop.call_later(max(wake_in, _SHORTEST_WAIT), self.add, key)
         if rest:
             self._loop.call_later(rest, self._release, key)
         else:

@@ -44,10 +44,21 @@ class Requests:
         def worth_retrying(error: BaseException) -> bool:
             return isinstance(error, ApiError) and error.transient and (repeatable or not error.in_doubt)
 
+        # Setting up the retries costs more than a request to the embedded cluster, and few need them.
+        try:
+            return await self._send_once(request)
+        except ApiError as error:
+            first = [error]
+
+        async def attempt() -> Reply:
+            if first:
+                raise first.pop()
+            return await self._send_once(request)
+
         retrying = AsyncRetrying(
             retry=retry_if_exception(worth_retrying), wait=_pause, stop=stop_after_attempt(3), reraise=True
         )
-        return await retrying(self._send_once, request)
+        return await retrying(attempt)
 
     async def _send_once(self, request: Callable[[], Awaitable[Reply]]) -> Reply:
         turn = asyncio.get_running_loop().create_future()
