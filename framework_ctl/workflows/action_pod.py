@@ -28,8 +28,9 @@ def attach_action(pod: JSON, action: JSON, duties: Duties, settings: ExecutorSet
     if settings.local:
         main["command"] = [*parts.LOCAL_LAUNCHER, "act"]
         orders["scratch"] = "/tmp"
-        if duties.input_artifacts or duties.uploads or not action.keys() & {"http", "resource"}:
-            orders |= parts.mount_artifact_folder(spec, main, settings)
+        listed = action.get("data", {}).get("source", {}).get("artifactPaths", {})
+        locations = [*duties.locations, listed, *action.get("deleteArtifacts", ())]
+        orders |= parts.mount_artifact_folder(spec, main, locations, settings)
         if "resource" in action:
             metadata["annotations"] = metadata.get("annotations", {}) | {layout.RESOURCE_ACCESS: "true"}
             extend(main, "env", _local_token(metadata["name"]))

@@ -60,6 +60,10 @@ class Duties:
         return bool(self.output_artifacts or self.log_location)
 
     @property
+    def locations(self) -> list[JSON]:
+        return [*self.input_artifacts, *self.output_artifacts, self.log_location or {}]
+
+    @property
     def reports(self) -> bool:
         """Whether the pod writes a WorkflowTaskResult."""
         return bool(self.capture_result or self.parameters or self.progress or self.uploads)
@@ -104,7 +108,7 @@ def _attach_locally(
     accompanied = len(spec["containers"]) > 1 or spec.get("initContainers")
     early = [each for each in duties.input_artifacts if accompanied and holder_of(main, each)]
     own |= {"inputs": [each for each in duties.input_artifacts if each not in early], "scratch": "/tmp"}
-    folder = mount_artifact_folder(spec, main, settings) if duties.input_artifacts or duties.uploads else {}
+    folder = mount_artifact_folder(spec, main, duties.locations, settings)
     own |= folder
     if early:
         inputs, mounts, _ = _place_inputs(main, early)
@@ -122,9 +126,10 @@ def _attach_locally(
             _wrap(container, LOCAL_LAUNCHER, environment(orders[container["name"]]))
 
 
-def mount_artifact_folder(spec: JSON, main: JSON, settings: ExecutorSettings) -> JSON:
-    """Returns the orders that name the folder, if there is one."""
-    if not settings.artifact_folder:
+def mount_artifact_folder(spec: JSON, main: JSON, locations: list[JSON], settings: ExecutorSettings) -> JSON:
+    """Returns the orders that name the folder, if a location with no bucket needs it."""
+    stores = (each[kind] for each in locations for kind in ("s3", "gcs", "azure") if kind in each)
+    if not settings.artifact_folder or all(each.get("bucket") or each.get("container") for each in stores):
         return {}
     folder = {"path": settings.artifact_folder, "type": "DirectoryOrCreate"}
     extend(spec, "volumes", [{"name": SHARED["name"], "hostPath": folder}])

@@ -4,15 +4,19 @@ import json
 import os
 import socketserver
 import subprocess
+import sys
 import tempfile
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 import pytest
+import yaml
 
 from framework_ctl.api.executor import ExecutorSettings
 from framework_ctl.workflows.executor_pod import Duties, attach_executor
+from testbed.processes import Processes
+from testbed.s3 import S3Server
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -29,7 +33,7 @@ class Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(body)
 
-    do_GET = do_PUT = do_POST = do_PATCH = respond
+    do_GET = do_PUT = do_POST = do_PATCH = do_DELETE = respond
 
     def log_message(self, *_):
         pass
@@ -111,3 +115,61 @@ def step(tmp_path, serve):
     # A socket's path must be short.
     with tempfile.TemporaryDirectory() as short:
         yield Step(tmp_path, serve, f"{short}/api")
+
+
+@pytest.fixture(scope="session")
+def server():
+    with Processes() as processes:
+        yield S3Server(processes)
+
+
+class Local:
+    """Whole Workflows, through the command line."""
+
+    def __init__(self, folder):
+        self.folder, self.state = folder, folder / "state"
+
+    def cli(self, *arguments):
+        command = [sys.executable, "-m", "framework_ctl", *arguments, "--state-dir", self.state]
+        return subprocess.run(command, capture_output=True, text=True, timeout=150, cwd=self.folder)
+
+    def run(self, spec, *others, config=None, runtime="sandbox"):
+        """The finished Workflow's nodes, by display name. Its own is `flow`."""
+        spec = {"entrypoint": "main"} | (yaml.safe_load(spec) if isinstance(spec, str) else spec)
+        flow = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Workflow", "metadata": {"name": "flow"}}
+        (self.folder / "flow.yaml").write_text(yaml.safe_dump_all([flow | {"spec": spec}, *others]))
+        (self.folder / "config.yaml").write_text(json.dumps(config or {}))
+        self.process = self.cli(
+            "run", "flow.yaml", "--config", "config.yaml", "-o", "json", "--runtime", runtime
+        )
+        assert self.process.stdout, self.process.stderr
+        print(self.process.stderr)
+        ended = json.loads(self.process.stdout)
+        [self.workflow] = [each for each in ended.get("items", [ended]) if each["metadata"]["name"] == "flow"]
+        return {node["displayName"]: Node(node) for node in self.workflow["status"]["nodes"].values()}
+
+    def side_by_side(self, templates, *others, **options):
+        """Runs each template, given by name, whatever becomes of the others."""
+        tasks = [{"name": name, "template": name} for name in templates]
+        main = {"name": "main", "dag": {"failFast": False, "tasks": tasks}}
+        named = [{"name": name, **template} for name, template in templates.items()]
+        return self.run({"templates": [main, *named]}, *others, **options)
+
+
+class Node:
+    def __init__(self, raw):
+        outputs = raw.get("outputs", {})
+        self.phase, self.message, self.result = raw["phase"], raw.get("message", ""), outputs.get("result")
+        self.parameters = {each["name"]: each.get("value") for each in outputs.get("parameters", ())}
+        self.artifacts = {each["name"]: each for each in outputs.get("artifacts", ())}
+
+    def __repr__(self):
+        return repr(vars(self))
+
+    def ended(self, phase, cause=""):
+        return self.phase == phase and cause in self.message
+
+
+@pytest.fixture
+def local(tmp_path):
+    return Local(tmp_path)

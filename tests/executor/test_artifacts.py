@@ -9,16 +9,7 @@ import zipfile
 
 import pytest
 
-from testbed.processes import Processes
-from testbed.s3 import S3Server
-
 TREE = r"mkdir -p out/sub; echo a > out/a; chmod 750 out/a; echo b > 'out/sub/b é%20#?+.txt'; : > out/empty"
-
-
-@pytest.fixture(scope="module")
-def server():
-    with Processes() as processes:
-        yield S3Server(processes)
 
 
 @pytest.fixture

@@ -51,8 +51,8 @@ def run_action(orders: JSON) -> int:
     except Failure as error:
         task.outputs.clear()
         problems.append(str(error))
-    for problem in problems if task.log else ():
-        task.say(problem)
+    if task.log:
+        task.log.write("".join(f"{problem}\n" for problem in problems).encode(errors="replace"))
     return conclude(orders, code, task.outputs, problems, task.log)
 
 
