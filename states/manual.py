@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
+from states.cron import CRON
 from states.framework import FRAMEWORK
 from states.lifecycle import ACTIONS, Actor, Lifecycle
 from states.node import NODE
 from states.retry import RULES
 from states.workflow import GROUP, WORKFLOW
 
-MACHINES = {machine.name: machine for machine in (FRAMEWORK, NODE, WORKFLOW, GROUP)}
+MACHINES = {machine.name: machine for machine in (FRAMEWORK, NODE, WORKFLOW, GROUP, CRON)}
 
 _INTRODUCTION = """\
 # State machines

@@ -1,0 +1,1 @@
+"""The sync function for CronWorkflows. It does no I/O."""
