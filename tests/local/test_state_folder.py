@@ -126,3 +126,26 @@ def test_a_newer_state_folder_is_refused(tmp_path):
     (tmp_path / "format").symlink_to("2")
     with pytest.raises(LocalError, match="format version 2"):
         StateFolder(tmp_path)
+
+
+DIE_WHILE_SPAWNING = """
+import os, subprocess, sys
+from framework_ctl.local.runtimes.processes import Spawner
+spawner, start = Spawner(os.open("/", os.O_RDONLY)), subprocess.Popen
+subprocess.Popen = lambda *args, **options: (print(start(*args, **options).pid, flush=True), os._exit(0))
+spawner.spawn(["sh", "-c", f"sleep 100; : {sys.argv[1]}"], os.environ, print)
+"""
+
+
+async def test_a_process_that_starts_as_the_run_dies_is_ended_too(request):
+    mark = str(uuid.uuid4())
+    process = await asyncio.create_subprocess_exec(
+        sys.executable,
+        "-c",
+        DIE_WHILE_SPAWNING,
+        mark,
+        stdout=asyncio.subprocess.PIPE,
+        cwd=request.config.rootpath,
+    )
+    assert int((await process.communicate())[0]) > 0
+    await eventually(lambda: not marked(mark))

@@ -71,7 +71,7 @@ class WorkflowView(JobView):
         for node in self.status.nodes.values():
             if node.type == NodeType.SUSPEND and node.phase == Phase.RUNNING:
                 templates = (self.spec.get("templates") or ()) if not node.template_ref else ()
-                own = next((each for each in templates if each.get("name") == node.template_name), {})
+                own: JSON = next((each for each in templates if each.get("name") == node.template_name), {})
                 length = (own.get("suspend") or {}).get("duration")
                 return f"the step {node.display_name} is suspended" + (f" for {length}" if length else "")
         return ""

@@ -1,7 +1,7 @@
 """A script that cleans up after a run, however it ends.
 
-Its input tells which process groups live (`+ID`, `-ID`). When the input ends, so has the run.
-Its argument is a folder to remove.
+Its input tells which process groups live (`+ID`, `-ID`), and which is just starting (`?ID`, until
+the next line). When the input ends, so has the run. Its argument is a folder to remove.
 """
 
 import os
@@ -11,9 +11,11 @@ _SIGKILL = 9
 
 if __name__ == "__main__":
     groups: set[int] = set()
+    starting: set[int] = set()
     for line in sys.stdin:
-        (groups.add if line[0] == "+" else groups.discard)(int(line[1:]))
-    for group in groups:
+        starting.clear()
+        {"+": groups.add, "-": groups.discard, "?": starting.add}[line[0]](int(line[1:]))
+    for group in groups | starting:
         try:
             os.killpg(group, _SIGKILL)
         except OSError:

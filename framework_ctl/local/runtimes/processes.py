@@ -53,7 +53,9 @@ class Spawner:
         *,
         cwd: str | Path = "/",
         fds: Sequence[int] = (),
+        held_back: bool = False,
     ) -> "Child":
+        """A child that is not `held_back` by its caller tells the janitor of itself, which costs a fork."""
         reader, writer = os.pipe()
         try:
             popen = subprocess.Popen(
@@ -65,8 +67,10 @@ class Spawner:
                 stderr=writer,
                 pass_fds=fds,
                 start_new_session=True,
+                preexec_fn=None if held_back else self._announce,
             )
         except (OSError, ValueError) as error:
+            os.write(self._orders, b"-0\n")
             os.close(reader)
             raise StartError(str(error)) from error
         finally:
@@ -76,6 +80,10 @@ class Spawner:
         self._children.add(child)
         child.exited.add_done_callback(lambda _: self._forget(child))
         return child
+
+    def _announce(self) -> None:
+        """Runs in the child before its command does, in case we die before we can tell of it."""
+        os.write(self._orders, b"?%d\n" % os.getpid())
 
     def _forget(self, child: "Child") -> None:
         self._children.discard(child)

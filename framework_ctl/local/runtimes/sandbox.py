@@ -69,7 +69,7 @@ class Sandbox:
         with suppress(BrokenPipeError), open(writer, "wb") as pipe:
             try:
                 command = [self._bwrap, "--args", str(reader), "--", *argv]
-                child = self._spawner.spawn(command, {}, out, fds=[reader, *fds])
+                child = self._spawner.spawn(command, {}, out, fds=[reader, *fds], held_back=True)
             finally:
                 os.close(reader)
             pipe.write(os.fsencode("\0".join([*_CONFINED, *options, ""])))
