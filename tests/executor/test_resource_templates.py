@@ -79,6 +79,7 @@ def test_conditions(condition, holds):
         ({"jsonPath": '{.status.list[?(@.type=="B.c")].n}'}, "2"),
         ({"jsonPath": "{.status.list[*].type} {..n} {$.status.list[-1:]}"}, 'A B.c 1 2 {"n":2,"type":"B.c"}'),
         ({"jsonPath": r'{range .status.list[*]}{.type}{"}\n"}{end}'}, "A}\nB.c}\n"),
+        ({"jsonPath": r"{.metadata.labels['app\.kubernetes\.io/part-of']} {.status.list[].n}"}, "x 1"),
         ({"jqFilter": ".status.list[] | .type, {n}"}, 'A\n{"n":1}\nB.c\n{"n":2}'),
     ],
 )

@@ -10,7 +10,7 @@ from framework_ctl.api.resources import JSON
 _QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _ACTION = re.compile(rf"""\{{((?:{_QUOTED}|[^{{}}"'])*)\}}""")
 # kubectl allows almost anything in a name, with `\.` for a dot. Standard JSONPath wants it in quotes.
-_STEP = re.compile(rf"""{_QUOTED}|\b\d+\.\d+\b(?=\s*\))|(\.\.?)((?:\\.|[^\s.\[\]()=!<>,*'"])+)""")
+_STEP = re.compile(rf"""{_QUOTED}|\[\]|\b\d+\.\d+\b(?=\s*\))|(\.\.?)((?:\\.|[^\s.\[\]()=!<>,*'"])+)""")
 
 
 def query(obj: JSON, source: JSON) -> str:
@@ -71,7 +71,7 @@ def _find(path: str, value: Any) -> list[Any]:
 
     def quoted(step: re.Match[str]) -> str:
         if not step[2]:
-            return step[0]
+            return "[0]" if step[0] == "[]" else step[0].replace("\\.", ".")
         name = json.dumps(re.sub(r"\\(.)", r"\1", step[2]))
         return f"{'..' if step[1] == '..' else ''}[{name}]"
 
