@@ -15,7 +15,7 @@ from urllib.parse import quote
 from framework_ctl.api.errors import ApiError
 from framework_ctl.api.resources import FRAMEWORK, JSON
 from framework_ctl.executor.orders import Failure
-from framework_ctl.executor.results import _connect, _explanation
+from framework_ctl.executor.results import connect, explanation
 
 # The controller reads 201 as a transient conflict, and 210 as permanent.
 UNKNOWN, TIMED_OUT, PERMANENT = 1, 201, 210
@@ -66,7 +66,7 @@ def fetch_in_pod(namespace: str, name: str) -> JSON:
     path = f"/apis/{FRAMEWORK.api_version}/namespaces/{quote(namespace, '')}/frameworks/{quote(name, '')}"
     headers = {"User-Agent": "framework-ctl-barrier"}
     try:
-        connection = _connect(headers)
+        connection = connect(headers)
         try:
             connection.request("GET", path, headers=headers)
             response = connection.getresponse()
@@ -74,7 +74,7 @@ def fetch_in_pod(namespace: str, name: str) -> JSON:
         finally:
             connection.close()
         if response.status != 200:
-            raise ApiError(response.status, response.reason, _explanation(reply))
+            raise ApiError(response.status, response.reason, explanation(reply))
         return dict(json.loads(reply))
     except Failure as error:
         raise NotPassed(UNKNOWN, str(error).partition(";")[0]) from None

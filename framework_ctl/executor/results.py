@@ -86,7 +86,7 @@ class Reporter:
         problem = f"can't {verb} the WorkflowTaskResult"
         headers = {"Content-Type": f"application/{kind}", "User-Agent": "framework-ctl-executor"}
         try:
-            connection = _connect(headers)
+            connection = connect(headers)
             try:
                 connection.request(method, path, json.dumps(body, ensure_ascii=False).encode(), headers)
                 response = connection.getresponse()
@@ -98,7 +98,7 @@ class Reporter:
         status = response.status
         if status < 300 or status == use_other:
             return status < 300
-        problem += f": {status} {_explanation(reply)}"
+        problem += f": {status} {explanation(reply)}"
         # A 401 passes when the kubelet renews the token, or when a new API server has filled its caches.
         if status in (401, 408, 409, 429) or status >= 500:
             wait = response.getheader("Retry-After", "")
@@ -111,14 +111,14 @@ class Reporter:
         raise Failure(problem)
 
 
-def _explanation(reply: bytes) -> str:
+def explanation(reply: bytes) -> str:
     try:
         return str(json.loads(reply)["message"])[:1000]
     except (ValueError, KeyError, TypeError):
         return reply[:200].decode(errors="replace")
 
 
-def _connect(headers: dict[str, str]) -> HTTPConnection:
+def connect(headers: dict[str, str]) -> HTTPConnection:
     """Also adds the credentials, read afresh because tokens expire."""
     if path := os.environ.get(layout.API_SOCKET):
         connection = HTTPConnection("localhost")

@@ -9,7 +9,7 @@ import orjson
 from framework_ctl.api.parsing import dump
 from framework_ctl.api.resources import JSON, WORKFLOW, owner_reference
 from framework_ctl.api.workflow_spec import Template
-from framework_ctl.expressions.tags import render_document, render_tree
+from framework_ctl.expressions.tags import references, render_document, render_tree
 from framework_ctl.workflows import names
 from framework_ctl.workflows.artifacts import archive_location, completed, inside, location_of, placed
 from framework_ctl.workflows.executor_pod import Duties, OutputFile
@@ -81,20 +81,37 @@ def _is_result_read(frame: Frame) -> bool:
 def action_of(frame: Frame) -> JSON | None:
     """What the executor does in place of a user's command: the template's `http`, `resource` or `data`."""
     run, template, scope = frame.run, frame.template, frame.scope
+    # Expressions travel as written, with the values of their tags beside them, so that each stays one operand.
+    sources = {
+        each.name: each.value_from.expression for each in template.outputs.parameters if each.value_from
+    }
+    expressions = list(sources.values())
     action: JSON
     if template.http:
-        action = {"http": render_tree(dump(template.http), scope)}
+        written = dump(template.http)
+        condition = written.pop("successCondition", "")
+        action = {"http": render_tree(written, scope) | {"successCondition": condition}}
+        expressions.append(condition)
     elif template.resource:
         meta, written = run.job.meta, dump(template.resource)
         manifest = render_document(written.pop("manifest", ""), scope)
         owner = owner_reference(WORKFLOW, meta.name, meta.uid)
         action = {"resource": render_tree(written, scope) | {"manifest": manifest}, "owner": owner}
     elif template.data:
-        data = render_tree(dump(template.data), scope)
-        source = completed(data.get("source", {}).get("artifactPaths", {}), run.job.repository(run.config))
-        action = {"data": data | {"source": {"artifactPaths": source}}}
+        written = dump(template.data)
+        paths = render_tree(written.get("source", {}).get("artifactPaths", {}), scope)
+        action = {
+            "data": written | {"source": {"artifactPaths": completed(paths, run.job.repository(run.config))}}
+        }
+        expressions += [step.expression for step in template.data.transformation]
     else:
         return None
     # The output parameters that the action is to fill in.
-    wanted = [each for each in (frame.node.outputs or {}).get("parameters", ()) if "value" not in each]
-    return action | {"parameters": wanted}
+    wanted = [
+        each | {"valueFrom": each.get("valueFrom", {}) | {"expression": sources.get(each["name"], "")}}
+        for each in (frame.node.outputs or {}).get("parameters", ())
+        if "value" not in each
+    ]
+    read = (reference.name for source in expressions for reference in references(source))
+    variables = {name: value for name in read if isinstance(value := scope.get(name), str)}
+    return action | {"parameters": wanted, "variables": variables}

@@ -70,3 +70,17 @@ def test_failures_name_their_cause(local, serve):
     assert nodes["unmet"].ended("Failed", "successCondition 'response.body contains 'x'' evaluated false")
     assert nodes["slow"].ended("Failed", "timeoutSeconds")
     assert nodes["secret"].ended("Error", "secret 's' does not exist")
+
+
+def test_a_parameter_is_one_operand_of_the_success_condition(local, serve):
+    server = serve(lambda _: (200, b"it's", {}))
+    http = {"url": server.url, "successCondition": "response.body == '{{inputs.parameters.text}}'"}
+    values = {"same": "it's", "sly": "x' || true || '"}
+    nodes = local.side_by_side(
+        {
+            name: {"http": http, "inputs": {"parameters": [{"name": "text", "value": value}]}}
+            for name, value in values.items()
+        }
+    )
+    assert nodes["same"].phase == "Succeeded"
+    assert nodes["sly"].ended("Failed", "evaluated false")

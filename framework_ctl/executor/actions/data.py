@@ -14,7 +14,7 @@ def act(task: Task) -> None:
     try:
         for step in template.get("transformation", ()):
             if step.get("expression"):
-                data = evaluate(step["expression"], {"data": data})
+                data = evaluate(step["expression"], task.variables | {"data": data})
         task.outputs["result"] = "null" if data is None else evaluate("toJson(data)", {"data": data})
     except ExpressionError as error:
         raise Unmet(f"transformation: {error}") from None

@@ -47,7 +47,7 @@ def act(task: Task) -> None:
 
     scope = {"request": request, "response": response}
     if condition := template.get("successCondition"):
-        if not _holds(condition, scope):
+        if not _holds(condition, task.variables | scope):
             raise Unmet(f"successCondition '{condition}' evaluated false")
     elif not 200 <= status < 300:
         raise Unmet(f"received non-2xx response code: {status}")

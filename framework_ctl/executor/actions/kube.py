@@ -13,7 +13,7 @@ from framework_ctl.api import executor_layout as layout
 from framework_ctl.api.resources import JSON
 from framework_ctl.executor.actions.task import Unmet
 from framework_ctl.executor.orders import Failure, warn
-from framework_ctl.executor.results import PATIENCE_SECONDS, _connect, _explanation
+from framework_ctl.executor.results import PATIENCE_SECONDS, connect, explanation
 
 JSON_PATCH = "json-patch+json"
 
@@ -35,7 +35,7 @@ def request(method: str, path: str, body: object = None, media: str = "json", **
             headers["Authorization"] = f"Bearer {token}"
         sent = False
         try:
-            connection = _connect(headers)
+            connection = connect(headers)
             try:
                 sent = True
                 connection.request(method, target, None if body is None else json.dumps(body), headers)
@@ -49,7 +49,7 @@ def request(method: str, path: str, body: object = None, media: str = "json", **
         else:
             if response.status < 300:
                 return dict(json.loads(reply))
-            problem = Refused(response.status, _explanation(reply))
+            problem = Refused(response.status, explanation(reply))
             again = response.status in (401, 429) or (repeatable and response.status in (500, 502, 503, 504))
         if not again or time.monotonic() > deadline:
             raise problem

@@ -17,6 +17,8 @@ class Task:
     def __init__(self, orders: JSON, log: LogFile | None) -> None:
         self.orders, self.log = orders, log
         self.action: JSON = orders["action"]
+        # What the tags in its expressions stand for.
+        self.variables: JSON = self.action.get("variables", {})
         # Where each input artifact is, by name.
         self.inputs: dict[str, Path] = {}
         # Reported also if the action fails.
@@ -45,7 +47,7 @@ class Task:
             from framework_ctl.expressions.expr import evaluate, to_text
 
             try:
-                if (value := evaluate(source.get("expression", ""), scope)) is None:
+                if (value := evaluate(source.get("expression", ""), self.variables | scope)) is None:
                     raise ValueError("its expression has no value")
                 return to_text(value)
             except ExpressionError as error:
