@@ -81,7 +81,7 @@ def _is_result_read(frame: Frame) -> bool:
 def action_of(frame: Frame) -> JSON | None:
     """What the executor does in place of a user's command: the template's `http`, `resource` or `data`."""
     run, template, scope = frame.run, frame.template, frame.scope
-    # Expressions travel as written, with the values of their tags beside them, so that each stays one operand.
+    # Expressions travel as written, with the values of their tags beside them, so each stays one operand.
     sources = {
         each.name: each.value_from.expression for each in template.outputs.parameters if each.value_from
     }

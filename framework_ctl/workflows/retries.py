@@ -32,7 +32,7 @@ _TRANSIENT = re.compile(
     "|error when reading response body|client connection lost|server sent GOAWAY|exceeded quota",
     re.IGNORECASE,
 )
-_WHY_NOT = {
+WHY_NOT = {
     "limit": "No more retries left",
     "max-duration": "Backoff would exceed max duration limit (retryStrategy.backoff.maxDuration)",
     "expression": "retryStrategy.expression evaluated to false",
@@ -146,7 +146,7 @@ def _may_retry(
     if decision.retry and strategy.expression and not evaluate_bool(strategy.expression, scope):
         decision = retry.decide(policy, replace(ending, vetoed=True))
     if not decision.retry:
-        message = last.message if last.message == _OUT_OF_TIME else _WHY_NOT.get(decision.rule.name)
+        message = last.message if last.message == _OUT_OF_TIME else WHY_NOT.get(decision.rule.name)
         run.graph.end(frame.node_id, last.phase, halted or message or last.message).outputs = last.outputs
         return False
     if decision.delay and not run.plan.due(_time(last.finished_at) + decision.delay):

@@ -15,7 +15,7 @@ from framework_ctl.workflows.graph import runs_pod
 from framework_ctl.workflows.lineage import Lineage, is_hook
 from framework_ctl.workflows.pod_step import state_of
 from framework_ctl.workflows.progress import parse_progress
-from framework_ctl.workflows.retries import _WHY_NOT
+from framework_ctl.workflows.retries import WHY_NOT
 from states import workflow
 from states.node import NODE
 from states.retry import RULES, Rule
@@ -31,7 +31,7 @@ _NO_NEWS = ("child '", "Stopped with strategy")
 
 def _rule(node: NodeStatus) -> Rule:
     """The rule by which a Retry node gave up, which its message tells."""
-    name = next((name for name, words in _WHY_NOT.items() if words == node.message), "not-covered")
+    name = next((name for name, words in WHY_NOT.items() if words == node.message), "not-covered")
     if node.message.startswith((_SHUT_DOWN, "Step exceeded its deadline")):
         name = "stopped"
     elif node.message.startswith("Max duration"):
