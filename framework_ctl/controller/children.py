@@ -38,11 +38,13 @@ Consumed = list[tuple[Name, JSON | None, bool]]
 class Children:
     """An absence or an answer is kept until a status that took it into account is stored."""
 
-    __slots__ = ("_fleeting", "seen")
+    __slots__ = ("_fleeting", "_listed", "seen")
 
     def __init__(self) -> None:
         self.seen: dict[Resource, dict[str, _Entry]] = {}
         self._fleeting: dict[Name, None] = {}
+        # The version of the last listing of each kind.
+        self._listed: dict[Resource, int] = {}
 
     def _entry(self, resource: Resource, name: str) -> _Entry:
         entries = self.seen.setdefault(resource, {})
@@ -76,6 +78,7 @@ class Children:
 
     def missing(self, resource: Resource, present: Callable[[str], bool], version: int) -> bool:
         """Takes a listing. Returns whether anything has gone."""
+        self._listed[resource] = version
         absent = [
             (name, entry)
             for name, entry in self.seen.get(resource, {}).items()
@@ -93,6 +96,9 @@ class Children:
             entry.gone = True
         elif not entry.take(obj, awaited):
             return
+        elif entry.awaited and not entry.watched and version_of(obj) <= self._listed.get(resource, 0):
+            # A listing overtook this reply and lacked the object, so the watch will never speak of it.
+            entry.gone, entry.watched, entry.awaited = True, True, False
         entry.asked = True
         self._fleeting[resource, name] = None
 

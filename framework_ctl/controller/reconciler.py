@@ -100,7 +100,7 @@ class Reconciler(Generic[Job]):
                 raise UnpermittedEffect(
                     f"no stored state of {waiting[0].subject} permits {waiting[0].action}"
                 )
-            if not any(isinstance(effect, Lookup) for effect in effects):
+            if not plan.blind and not any(isinstance(effect, Lookup) for effect in effects):
                 activity.children.settle(consumed)
 
         if effects := self._unheld(record, effects, wakes):
@@ -110,6 +110,9 @@ class Reconciler(Generic[Job]):
                 if plan.job is job:
                     self._reporter.planned(self._kind.resource, record.raw, plan)
             await self._act(key, record, effects, pace)
+            return AGAIN
+        if record.finished and wrote:
+            # What follows a job's end, such as its expiry, is planned from the stored end.
             return AGAIN
         if record.finished and not plan.effects:
             self._cache.retire(key)

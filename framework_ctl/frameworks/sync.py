@@ -46,6 +46,7 @@ def sync(
     run = _FrameworkRun(plan, seen, config, reserve_port)
     if job.problem and not run.stopped and run.state != S.COMPLETED:
         run.explain(f"InvalidSpec: {job.problem}")
+        plan.blind = True
     else:
         run.advance()
     run.summarize()

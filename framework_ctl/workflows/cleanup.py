@@ -100,6 +100,8 @@ def _tidy_pod(plan: Plan[WorkflowJob], nodes: Mapping[str, NodeStatus], pod: JSO
 
 def _collection_time(job: WorkflowJob, pod: JSON) -> float | None:
     """When podGC takes a pod that has ended; None if it never does."""
+    if job.problem:
+        return _UNDECIDED
     collector = job.spec.pod_gc
     if collector is None or not matches(
         object_selector(collector.label_selector or {}), pod["metadata"]["labels"]

@@ -149,8 +149,10 @@ class Graph:
                 parent.children.append(node_id)
         return node
 
-    def omit_dormant(self) -> None:
-        """The Workflow is over, and their turn never came."""
+    def close(self, message: str) -> None:
+        """The Workflow is over, and has no pod left: so are the nodes that were waiting for something."""
+        for node_id in list(self.unfinished):
+            self.end(node_id, Phase.FAILED, message)
         for node_id in self.dormant:
             self.unfinished[node_id] = None
             self.edit(node_id).type = NodeType.SKIPPED

@@ -15,6 +15,7 @@ from framework_ctl.workflows.artifact_gc import asks_for_collection
 from framework_ctl.workflows.artifacts import find_repository
 from framework_ctl.workflows.errors import FAULTS, NotYet, StepError
 from framework_ctl.workflows.evaluation import evaluate
+from framework_ctl.workflows.graph import Graph
 from framework_ctl.workflows.inputs import written_value
 from framework_ctl.workflows.job import WorkflowJob
 from framework_ctl.workflows.ledger import Ledger
@@ -46,8 +47,16 @@ def start(plan: Plan[WorkflowJob], lookups: Lookups, ledger: Ledger, config: Con
     except FAULTS as error:
         message = f"invalid spec: {error}"[:2000]
         plan.notices.append(Notice("WorkflowFailed", message))
-        record.finish(Verdict(phase=Phase.FAILED, message=message))
+        _fail(record, plan, message)
     plan.job = record.job
+
+
+def _fail(record: Record, plan: Plan[WorkflowJob], message: str) -> None:
+    """A retry or a resubmission brings nodes, which end with it."""
+    graph = Graph(record.job.meta.name, record.job.status.nodes, plan)
+    graph.close(message)
+    record.set_nodes(graph.nodes)
+    record.finish(Verdict(phase=Phase.FAILED, message=message))
 
 
 def _prepare(record: Record, lookups: Lookups, config: Config, now: float) -> None:
@@ -136,9 +145,7 @@ def _take_turn(
     spec, namespace = job.spec, job.meta.namespace
     if spec.shutdown or job.meta.deletion_timestamp:
         if job.state == Phase.PENDING:
-            record.finish(
-                Verdict(phase=Phase.FAILED, message=f"Stopped with strategy '{spec.shutdown or 'Terminate'}'")
-            )
+            _fail(record, plan, f"Stopped with strategy '{spec.shutdown or 'Terminate'}'")
             return
     else:
         own = (

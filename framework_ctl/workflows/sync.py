@@ -61,8 +61,6 @@ def sync(job: WorkflowJob, seen: Seen, now: float, config: Config, ledger: Ledge
     run.memo.flush(job.meta.namespace)
     clean_up(plan, seen, {step.name for step in run.steps.values() if step.claims_name})
     plan.weight = len(run.graph.unfinished) + len(run.graph.nodes) // 10
-    if verdict:
-        plan.wake_at = now
     return plan
 
 
@@ -108,9 +106,7 @@ def _advance(run: Run, fault: Verdict | None) -> Verdict | None:
     _end_unwanted(run, verdict)
     if verdict is None or graph.active_pods:
         return None
-    for node_id in list(graph.unfinished):
-        graph.end(node_id, Phase.FAILED, verdict.message)
-    graph.omit_dormant()
+    graph.close(verdict.message)
     return verdict
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from states.manual import MACHINES
 from testbed.simulator.run import Result, simulate
-from testbed.simulator.scenario import Scenario, draw
+from testbed.simulator.scenario import Incident, Scenario, draw
 from testbed.simulator.world import Violation
 
 
@@ -48,6 +48,14 @@ def run_seeds(seeds: Iterable[int]) -> Tally:
         violations = {seed: result.violation} if result.violation else {}
         tally.add(Tally(1, result.starts, violations, Counter(result.edges), result.injected))
     return tally
+
+
+def strike_everywhere(scenario: Scenario, what: str) -> Iterator[tuple[Scenario, Result]]:
+    """The incident hits the first job after each change to the store in turn."""
+    for number in range(1, simulate(scenario).changes):
+        incident = Incident(what, scenario.jobs[0]["metadata"]["name"], number)
+        struck = replace(scenario, incidents=[*scenario.incidents, incident])
+        yield struck, simulate(struck)
 
 
 def crash_everywhere(scenario: Scenario) -> Iterator[tuple[Scenario, Result]]:

@@ -126,6 +126,7 @@ class _Drawer:
     def body(self, depth: int) -> JSON:
         names = "abc"[: self.random.choice([1, 2] if depth else [1, 2, 2, 2, 3, 3])]
         fields = sometimes(self.random, 0.15, parallelism=1) | self.retried(0.05)
+        # A timeout here makes the Workflow invalid.
         fields |= self.racy(0.08, failFast=True) | self.racy(0.03, timeout="8s")
         return self.add(
             self.dag(names, depth, fields) if self.chance(0.5) else self.steps(names, depth, fields)

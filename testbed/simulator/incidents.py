@@ -53,12 +53,11 @@ class Incidents:
         for back in self._node.lost.values():
             back.set()
         for job in [*self._store.objects(FRAMEWORK), *self._store.objects(WORKFLOW)]:
-            if job["spec"].get("suspend"):
-                await self._edit(job, suspend=None)
+            await self._edit(job, suspend=None, mistyped=None)
             if job["spec"].get("executionType") == "Create":
                 await self._edit(job, executionType="Start")
         for job in self._store.objects(CRON_WORKFLOW):
-            await self._edit(job, suspend=True)
+            await self._edit(job, suspend=True, mistyped=None)
 
     @property
     def _now(self) -> str:
@@ -164,7 +163,16 @@ class Incidents:
         await self._edit(job, taskRoles=roles)
 
     async def erase(self, job: JSON) -> None:
-        await self._store.update(WORKFLOW, clients.erased(await self._stored(job)))
+        for _ in range(self._random.randint(1, 20)):
+            if job["kind"] == WORKFLOW.kind:
+                await self._store.update(WORKFLOW, clients.erased(await self._stored(job)))
+            await self._world.next_change()
+
+    async def spoil(self, job: JSON) -> None:
+        """A mistyped edit, which is put right later."""
+        await self._edit(job, mistyped=True)
+        await self._pause()
+        await self._edit(job, mistyped=None)
 
     async def _suspended(self) -> JSON:
         return await self._some(WORKFLOW, lambda each: any(map(clients.is_waiting, nodes_of(each).values())))

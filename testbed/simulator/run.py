@@ -31,7 +31,8 @@ class Result:
     # Each edge that was taken, as (machine, source, trigger).
     edges: set[tuple[str, str, str]]
     injected: Counter[str]
-    # The controller's writes, and the pods that started.
+    # Changes to the store, the controller's writes, and the pods that started.
+    changes: int
     writes: int
     starts: int
     history: object = field(repr=False)
@@ -114,6 +115,7 @@ async def _main(scenario: Scenario, trace: Callable[[str], None] | None) -> Resu
         {} if violation else checker.outcomes(),
         world.edges,
         world.injected,
+        world.changes,
         controllers.wire.writes,
         len(checker.node.starts),
         [[change.object for change in changes] for changes in world.history.values() if changes],

@@ -22,8 +22,18 @@ _LOCKS = (
     {},
 )
 
-_TO_CONTROLLER = ("kill", "terminate", "partition", "nudge clock")
-_TO_ANY_JOB = ("delete", "recreate", "delete pod", "delete pod", "lose node", "jump clock", "stop", "suspend")
+_UNSEEN = ("kill", "terminate", "partition", "nudge clock", "erase")
+_TO_ANY_JOB = (
+    "spoil",
+    "delete",
+    "recreate",
+    "delete pod",
+    "delete pod",
+    "lose node",
+    "jump clock",
+    "stop",
+    "suspend",
+)
 _TO_JOB = {
     "Framework": (*_TO_ANY_JOB, "delete config map", "rescale", "rescale", "swap role"),
     "Workflow": (*_TO_ANY_JOB, "shut down", "erase", "retry", "retry", "restart", "resubmit", "resume"),
@@ -104,10 +114,12 @@ def draw(seed: int) -> Scenario:
         scenario.rates.pop("old listing", None)
     elif "old listing" in faults:
         scenario.rates |= {"old listing": 0.5, "crash": 0.1}
-    for _ in range(random.randint(0, 4) + (scenario.controllers == "elected")):
+    for _ in range(random.randint(0, 5)):
         job = random.choice(jobs)
         unseen = invisible or random.random() < (0.5 if scenario.controllers == "elected" else 0.15)
-        what = random.choice(_TO_CONTROLLER if unseen else _TO_JOB[job["kind"]])
+        what = random.choice(_UNSEEN if unseen else _TO_JOB[job["kind"]])
         when = random.randint(1, random.choice([5, 12, 30])), random.choice([0, 0, 0, 0.01, 1, 6])
         scenario.incidents.append(Incident(what, job["metadata"]["name"], *when))
+    if scenario.controllers == "elected":
+        scenario.incidents.append(Incident("partition", jobs[0]["metadata"]["name"], random.randint(1, 12)))
     return scenario

@@ -7,8 +7,9 @@ import pytest
 from framework_ctl.api.errors import ApiError
 from framework_ctl.api.resources import POD, WORKFLOW
 from framework_ctl.api.times import stamp
+from framework_ctl.controller.children import Children
 from framework_ctl.controller.queue import WorkQueue
-from testbed.frameworks import framework, role
+from testbed.frameworks import code, framework, role
 from testbed.simulator import clients
 from testbed.workflows import dag, from_file, nodes, phases, pod, step, steps, text_of, workflow
 from testbed.world import in_world
@@ -147,3 +148,60 @@ async def test_a_memoized_resubmission_counts_what_it_reuses_as_succeeded(world)
         '["x","y"]',
         1,
     )
+
+
+@in_world
+async def test_a_workflow_that_fails_before_it_starts_is_deleted_after_its_ttl(world):
+    job = await world.submit(
+        workflow(pod(), entrypoint="missing", ttlStrategy={"secondsAfterCompletion": 10})
+    )
+    assert (await job.finished())["phase"] == "Failed"
+    await asyncio.sleep(11)
+    assert job.raw is None
+
+
+def test_a_reply_that_a_listing_overtook_revives_nothing():
+    children = Children()
+    children.missing(POD, lambda name: False, 9)
+    for name, version in (("before", "7"), ("after", "10")):
+        children.answered(POD, name, {"metadata": {"uid": name, "resourceVersion": version}}, awaited=True)
+    assert {name: seen.gone for name, seen in children.seen[POD].items()} == {"before": True, "after": False}
+
+
+@in_world
+async def test_a_pod_that_ends_during_an_invalid_edit_is_still_collected(world):
+    job = await world.submit(
+        workflow(steps(step("a", "slow"), step("b")), podGC={"strategy": "OnPodCompletion"})
+    )
+    await asyncio.sleep(5)
+    await job.edit(mistyped=True)
+    await asyncio.sleep(200)
+    await job.edit(mistyped=None)
+    await asyncio.sleep(5)
+    assert (job.status["phase"], world.names(POD)) == ("Succeeded", [])
+
+
+@in_world
+async def test_a_task_that_ends_and_is_deleted_during_an_invalid_edit_keeps_its_outcome(world):
+    job = await world.submit(framework(role(outcome={"seconds": 10})))
+    await asyncio.sleep(5)
+    await job.edit(mistyped=True)
+    await asyncio.sleep(10)
+    await world.delete(POD, "job-a-0")
+    await asyncio.sleep(5)
+    await job.edit(mistyped=None)
+    assert code(await job.finished()) == 0
+
+
+@in_world
+async def test_a_retry_that_is_stopped_in_the_queue_leaves_no_node_running(world):
+    await world.restart(parallelism=1)
+    job = await world.submit(workflow(steps(step("a", "fail"))))
+    await job.finished()
+    await world.submit(workflow(steps(step("a", "slow")), name="other"))
+    await asyncio.sleep(5)
+    await world.store.update(WORKFLOW, clients.retried(job.raw, stamp(world.clock())))
+    await asyncio.sleep(5)
+    assert job.status["phase"] == "Pending"
+    await job.edit(shutdown="Stop")
+    assert phases(await job.finished(), "Steps") == {"wf": "Failed"}
