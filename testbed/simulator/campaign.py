@@ -25,6 +25,10 @@ class Tally:
         self.edges += other.edges
         self.injected += other.injected
 
+    def count(self, seed: int, result: Result) -> None:
+        violations = {seed: result.violation} if result.violation else {}
+        self.add(Tally(1, result.starts, violations, Counter(result.edges), result.injected))
+
     @property
     def untaken(self) -> list[tuple[str, str, str]]:
         """An edge with several sources counts once for each."""
@@ -41,12 +45,9 @@ def run_seeds(seeds: Iterable[int]) -> Tally:
     tally = Tally()
     for seed in seeds:
         try:
-            result = simulate(draw(seed))
+            tally.count(seed, simulate(draw(seed)))
         except Exception as error:
             tally.add(Tally(1, violations={seed: Violation("simulator", repr(error))}))
-            continue
-        violations = {seed: result.violation} if result.violation else {}
-        tally.add(Tally(1, result.starts, violations, Counter(result.edges), result.injected))
     return tally
 
 
@@ -54,7 +55,7 @@ def strike_everywhere(scenario: Scenario, what: str) -> Iterator[tuple[Scenario,
     """The incident hits the first job after each change to the store in turn."""
     for number in range(1, simulate(scenario).changes):
         incident = Incident(what, scenario.jobs[0]["metadata"]["name"], number)
-        struck = replace(scenario, incidents=[*scenario.incidents, incident])
+        struck = replace(scenario, seed=scenario.seed + number, incidents=[*scenario.incidents, incident])
         yield struck, simulate(struck)
 
 

@@ -61,7 +61,7 @@ def _predecessors(job: JSON, node: JSON) -> Iterator[str]:
         template, prefix = _template(job, boundary), boundary["name"]
         for task in template.get("dag", {}).get("tasks", ()):
             if _is_within(node["name"], f"{prefix}.{task['name']}"):
-                yield from (f"{prefix}.{each}" for each in task["dependencies"])
+                yield from (f"{prefix}.{each}" for each in task.get("dependencies", ()))
         for index, group in enumerate(template.get("steps", ())):
             if _is_within(node["name"], f"{prefix}[{index}]"):
                 break
