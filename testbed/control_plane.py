@@ -4,6 +4,7 @@ import json
 import secrets
 import ssl
 import subprocess
+import sys
 import urllib.request
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -78,6 +79,13 @@ class ControlPlane:
             "--kube-api-burst=10000",
             *flags,
         )
+
+    def start_controller(self, kubeconfig: Path, *flags: str, **config: Any) -> Process:
+        """The real command. It logs "controller ready" once it leads."""
+        path = self.processes.folder / f"config-{secrets.token_hex(4)}.json"
+        path.write_text(json.dumps(config))
+        command = [sys.executable, "-m", "framework_ctl", "controller", f"--kubeconfig={kubeconfig}"]
+        return self.processes.start("framework-ctl", [*command, f"--config={path}", *flags], cwd=ROOT)
 
     def write_kubeconfig(
         self, *, server: str | None = None, user: JSON | None = None, namespace: str = "default"

@@ -15,6 +15,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -225,7 +226,7 @@ class Kubelet:
                 outcome = Outcome(143, pod_reason="DeadlineExceeded")
         start.ended = self._clock()
         if self._before_end and not pod.gone:
-            await self._before_end(pod.obj, outcome)
+            await self._send(partial(self._before_end, pod.obj, outcome))
         return await self._report(pod, _status(pod.obj, ip, start, outcome))
 
     async def _schedule(self, meta: JSON) -> JSON:

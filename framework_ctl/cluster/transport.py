@@ -16,6 +16,8 @@ from framework_ctl.cluster.credentials import Credentials
 
 Fence = Callable[[], None]
 CONNECT_SECONDS = 10
+# uvloop raises RuntimeError for a TLS connection that is reset at the wrong moment, and aiohttp passes it on.
+_BROKEN = (aiohttp.ClientError, OSError, RuntimeError)
 _TOO_LARGE = ("etcdserver: request is too large", "trying to send message larger than max")
 
 
@@ -74,7 +76,7 @@ class Transport:
     ) -> JSON:
         try:
             data = await (await self._open(method, path, timeout, body)).read()
-        except (aiohttp.ClientError, OSError) as error:
+        except _BROKEN as error:
             if body is not None and body.refusal:
                 raise body.refusal from None
             raise self._no_reply(error) from error
@@ -89,7 +91,7 @@ class Transport:
                     yield chunk
             finally:
                 response.close()
-        except (aiohttp.ClientError, OSError) as error:
+        except _BROKEN as error:
             raise self._no_reply(error) from error
 
     def parse(self, data: bytes) -> JSON:
@@ -139,7 +141,7 @@ class Transport:
     def _no_reply(self, error: Exception) -> ApiError:
         cause = str(error) or ("timed out" if isinstance(error, TimeoutError) else type(error).__name__)
         if isinstance(error, aiohttp.ClientConnectorError):
-            cause = str(error.os_error)
+            cause = str(error.os_error) or type(error.os_error).__name__
         elif isinstance(error, aiohttp.ClientHttpProxyError):
             cause = f"the proxy answered {error.status}"  # Its own text has the proxy's password.
         return ApiError(0, "NoReply", f"no reply from the API server at {self._server}: {cause}")
