@@ -7,7 +7,7 @@ from framework_ctl.api.errors import ApiError
 from framework_ctl.api.resources import JSON, Resource
 from framework_ctl.controller.informer import version_of
 from framework_ctl.nodes.pods import is_cut_short
-from framework_ctl.nodes.sighting import Refusal, Sighting
+from framework_ctl.nodes.sighting import UNSEEN, Refusal, Sighting
 
 Name = tuple[Resource, str]
 
@@ -101,6 +101,9 @@ class Children:
             entry.gone, entry.watched, entry.awaited = True, True, False
         entry.asked = True
         self._fleeting[resource, name] = None
+
+    def holder(self, resource: Resource, name: str) -> str | None:
+        return self.seen.get(resource, {}).get(name, UNSEEN).uid
 
     def changing(self, resource: Resource, name: str) -> None:
         """A request is on its way, so earlier answers about the name no longer hold."""

@@ -71,10 +71,12 @@ class EffectRunner:
             return
         self._children.changing(effect.resource, effect.name)
         target = effect.resource, self._namespace, effect.name
+        holder = self._children.holder(effect.resource, effect.name)
         reply: JSON | None
         if isinstance(effect, Create):
-            create = partial(self._cluster.create, effect.resource, _build(effect))
-            reply = await self._requests.send(create, repeatable=False)
+            reply = await self._requests.send(partial(self._create, effect, _build(effect)), repeatable=False)
+            if reply is None:
+                return
         else:
             try:
                 if isinstance(effect, Patch):
@@ -85,7 +87,13 @@ class EffectRunner:
                 if error.status != 404:
                     raise
                 reply = None
-        self._answered(effect, reply)
+        self._answered(effect, reply, holder)
+
+    async def _create(self, effect: Create, obj: JSON) -> JSON | None:
+        """None if, since the sync, the watch has shown what may be the very object."""
+        if effect.once and self._children.holder(effect.resource, effect.name) not in (None, effect.follows):
+            return None
+        return await self._cluster.create(effect.resource, obj)
 
     async def _delete(self, effect: Delete) -> JSON | None:
         return await self._cluster.delete(
@@ -102,16 +110,19 @@ class EffectRunner:
         namespace, _, name = effect.name.rpartition("/")
         namespace = (namespace or self._namespace) if effect.resource.namespaced else ""
         get = partial(self._cluster.get, effect.resource, namespace, name)
-        asked_at = self._loop.time()
+        asked_at, holder = self._loop.time(), self._children.holder(effect.resource, effect.name)
         try:
-            self._answered(effect, await self._requests.send(get))
+            self._answered(effect, await self._requests.send(get), holder)
         except ApiError as error:
             if error.status != 404:
                 raise
             if asked_at >= self._holds.doubted_until(effect.resource, effect.name):
-                self._answered(effect, None)
+                self._answered(effect, None, holder)
 
-    def _answered(self, effect: Effect, obj: JSON | None) -> None:
+    def _answered(self, effect: Effect, obj: JSON | None, holder: str | None) -> None:
+        """`holder` had the name when the request began. An absence says nothing of one that came later."""
+        if obj is None and self._children.holder(effect.resource, effect.name) not in (None, holder):
+            return
         child = next((child for child in self._watched if child.resource == effect.resource), None)
         awaited = False
         if child and obj:

@@ -283,7 +283,10 @@ class _FrameworkRun(RetriedAttempt[FrameworkStatus]):
         return self.status.attempt_status.config_map_uid
 
     def may_create(self) -> bool:
-        return not self._is_idle() and self.job.meta.deletion_timestamp is None
+        # An earlier Framework of this name may have a pod that was created as its ConfigMap went.
+        meta, live = self.job.meta, (each.live for each in self.pods.values() if each.live)
+        alone = all(pod["metadata"]["annotations"].get(FRAMEWORK_UID, meta.uid) == meta.uid for pod in live)
+        return alone and not self._is_idle() and meta.deletion_timestamp is None
 
     def build(self) -> JSON:
         config_map = build_config_map(self.job.meta, self.status.attempt_status)

@@ -159,7 +159,9 @@ class Attempt(ABC, Generic[Outcome]):
         # The watch will say when another object has given up the name.
         elif self.may_create() and not (self.seen.watched and self.seen.live):
             target = self.resource, self.name, Action.CREATE, self.subject
-            self.effects.append(Create(*target, build=self.build, once=self.unprotected))
+            self.effects.append(
+                Create(*target, build=self.build, once=self.unprotected, follows=self.seen.uid)
+            )
 
     def _follow_live(self, child: JSON | None) -> None:
         if child is not None:

@@ -34,6 +34,8 @@ class Create(Change):
     build: Callable[[], JSON]
     # The object runs something, and anyone may free its name: so two requests for it must never both land.
     once: bool = False
+    # The UID of what last held the name, as far as the sync knew.
+    follows: str | None = None
 
 
 @dataclass(slots=True, kw_only=True)

@@ -38,6 +38,10 @@ class Sighting:
     def live(self) -> JSON | None:
         return None if self.gone else self.obj
 
+    @property
+    def uid(self) -> str | None:
+        return self.obj["metadata"]["uid"] if self.obj else None
+
 
 UNSEEN = Sighting()
 Seen = Mapping[Resource, Mapping[str, Sighting]]

@@ -1,7 +1,7 @@
 """Memoization: outputs kept in ConfigMaps, in Argo's format."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from typing import Any
 
 import orjson
@@ -43,8 +43,8 @@ class MemoCaches:
         self._plan = plan
         self._seen = seen
         self._lookups = lookups
-        self._writes: dict[str, dict[str, str]] = {}
-        self._writers: dict[str, set[Hashable]] = {}
+        # By cache, and then by key and writer.
+        self._writes: dict[str, dict[tuple[str, Hashable], str]] = {}
 
     def load(self, cache: str, key: str, max_age: float | None) -> JSON | None:
         """The cached outputs; None for a miss. Raises NotYet."""
@@ -85,17 +85,23 @@ class MemoCaches:
         text = orjson.dumps(entry)
         if len(text) > CACHE_BYTES:
             raise StepError(f"the outputs take {len(text)} bytes; a memoization cache holds {CACHE_BYTES}")
-        self._writes.setdefault(cache, {})[key] = text.decode()
-        self._writers.setdefault(cache, set()).add(writer)
+        self._writes.setdefault(cache, {})[key, writer] = text.decode()
 
-    def flush(self, namespace: str) -> None:
+    def flush(self, namespace: str, unfinished: Container[Hashable]) -> None:
+        """A node that was stopped later in the same sync no longer saves anything."""
         for cache, writes in self._writes.items():
-            self._plan.effects.append(self._request(namespace, cache, writes))
+            wanted = {
+                each: text for each, text in writes.items() if each[1] is WHOLE or each[1] in unfinished
+            }
+            if wanted:
+                self._plan.effects.append(self._request(namespace, cache, wanted))
 
-    def _request(self, namespace: str, cache: str, writes: dict[str, str]) -> Create | Patch:
+    def _request(self, namespace: str, cache: str, writes: dict[tuple[str, Hashable], str]) -> Create | Patch:
         existing = sighting(self._seen, CONFIG_MAP, cache).live
-        data = _fit(existing.get("data", {}) if existing else {}, writes)
-        subject = frozenset(self._writers[cache])
+        data = _fit(
+            existing.get("data", {}) if existing else {}, {key: text for (key, _), text in writes.items()}
+        )
+        subject = frozenset(writer for _, writer in writes)
         if existing:
             uid = existing["metadata"]["uid"]
             return Patch(CONFIG_MAP, cache, Action.MEMOIZE, subject, uid=uid, body={"data": data})

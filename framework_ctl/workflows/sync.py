@@ -58,7 +58,7 @@ def sync(job: WorkflowJob, seen: Seen, now: float, config: Config, ledger: Ledge
     plan.job = record.job
     for step in run.steps.values():
         plan.effects += step.effects
-    run.memo.flush(job.meta.namespace)
+    run.memo.flush(job.meta.namespace, run.graph.unfinished)
     clean_up(plan, seen, {step.name for step in run.steps.values() if step.claims_name})
     plan.weight = len(run.graph.unfinished) + len(run.graph.nodes) // 10
     return plan

@@ -135,5 +135,20 @@ class FrameworkChecks:
         for other in self._node.running():
             if other is not start and other.labels.get("FC_FRAMEWORK_NAME") == name:
                 together = _gang(other.annotations) == _gang(start.annotations) or not self._world.fenced
+                together |= self._is_stray(other, start) or self._is_stray(start, other)
                 message = f"{start.name} started while {other.name} of another attempt runs"
                 self._world.require(together and other.name != start.name, "alone", message)
+
+    def _is_stray(self, pod: Start, other: Start) -> bool:
+        """Whether it is a deleted Framework's, and unknown to whoever began the next of that name."""
+        job = self._world.peek(FRAMEWORK, pod.labels["FC_FRAMEWORK_NAME"])
+        if job and job["metadata"]["uid"] == pod.annotations["FC_FRAMEWORK_UID"]:
+            return False
+        children = self._attempts.children
+        created, begun = (
+            children[pod.uid].created_by,
+            children[other.annotations["FC_CONFIGMAP_UID"]].created_by,
+        )
+        assert created and begun
+        known = created.confirmed and created.sender == begun.sender
+        return not known and pod.annotations["FC_FRAMEWORK_UID"] != other.annotations["FC_FRAMEWORK_UID"]

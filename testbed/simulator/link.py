@@ -167,6 +167,7 @@ class Link:
 
         self._wire.in_flight[land] = loop.call_later(there, land)
         outcome = await reply
+        request.confirmed = True
         return outcome and self._shown(outcome)
 
     def _commit(self, request: Request, resource: Resource, name: str, args: Any, options: Any) -> Any:

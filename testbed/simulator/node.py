@@ -76,17 +76,21 @@ class Node(Kubelet):
 
     async def _report(self, pod: _Pod, status: JSON) -> None:
         await self._reachable(pod.obj)
-        if status["phase"] == "Running":
+        if status["phase"] == "Running" and not pod.gone:
             await self._write_result(pod.obj, "partial", complete=False)
         await super()._report(pod, status)
 
     async def _finish(self, pod: JSON, outcome: Outcome) -> None:
+        await self._reachable(pod)
+        stored = self._world.peek(POD, pod["metadata"]["name"])
+        if not stored or stored["metadata"]["uid"] != pod["metadata"]["uid"]:
+            return
         if NODE_NAME in pod["metadata"]["annotations"] and not self._world.strikes("no result"):
             value = "failed" if outcome.exit_code else output_of(pod["metadata"]["annotations"])
             await self._write_result(pod, value, complete=True)
 
     async def _write_result(self, pod: JSON, value: str, *, complete: bool) -> None:
-        if pod["metadata"]["uid"] not in self.lost and (result := task_result(pod, complete=complete)):
+        if result := task_result(pod, complete=complete):
             for parameter in result["outputs"]["parameters"]:
                 parameter["value"] = value
             await write_result(self._world.store, result)

@@ -11,9 +11,9 @@ from hashlib import blake2b
 
 import orjson
 
-from framework_ctl.local.garbage import collect_garbage
 from framework_ctl.local.virtual_time import VirtualTimeLoop
 from testbed.simulator.checker import Checker
+from testbed.simulator.collector import collect
 from testbed.simulator.controllers import Controllers
 from testbed.simulator.incidents import Incidents
 from testbed.simulator.link import LIFETIME
@@ -99,7 +99,7 @@ async def _main(scenario: Scenario, trace: Callable[[str], None] | None) -> Resu
     story = asyncio.create_task(_story(world, checker, controllers))
     tasks = [
         story,
-        asyncio.create_task(collect_garbage(world.store)),
+        asyncio.create_task(collect(world)),
         asyncio.create_task(checker.node.run()),
     ]
     with _hearing_errors(world):

@@ -105,6 +105,8 @@ def draw(seed: int) -> Scenario:
         *random.sample(POD_FAULTS, 0 if invisible else random.choice([0, 0, 1])),
     ]
     scenario.rates = {fault: random.choice([0.05, 0.1, 0.3]) for fault in faults}
+    if random.random() < 0.4:
+        scenario.rates["slow collector"] = 0.7
     if "no result" in faults:
         config["taskResultTimeoutSec"] = 5
     if "lag" in faults and random.random() < 0.5:

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count
 from random import Random
 from typing import Any, NamedTuple
@@ -33,7 +33,9 @@ class Request:
     uid: str | None
     grace_seconds: int | None
     # The UIDs of all that its sender had been shown when it was sent.
-    known: frozenset[str] = field(default_factory=frozenset)
+    known: frozenset[str]
+    # Its sender was told that it succeeded.
+    confirmed: bool = False
 
 
 def at_once(call: Coroutine[Any, Any, Any]) -> Any:

@@ -5,14 +5,14 @@ import asyncio
 import pytest
 
 from framework_ctl.api.errors import ApiError
-from framework_ctl.api.resources import POD, WORKFLOW
+from framework_ctl.api.resources import CONFIG_MAP, FRAMEWORK, POD, TASK_RESULT, WORKFLOW
 from framework_ctl.api.times import stamp
 from framework_ctl.controller.children import Children
 from framework_ctl.controller.queue import WorkQueue
 from testbed.frameworks import code, framework, role
 from testbed.simulator import clients
 from testbed.workflows import dag, from_file, nodes, phases, pod, step, steps, text_of, workflow
-from testbed.world import in_world
+from testbed.world import NAMESPACE, in_world
 
 
 @in_world
@@ -205,3 +205,66 @@ async def test_a_retry_that_is_stopped_in_the_queue_leaves_no_node_running(world
     assert job.status["phase"] == "Pending"
     await job.edit(shutdown="Stop")
     assert phases(await job.finished(), "Steps") == {"wf": "Failed"}
+
+
+@in_world
+async def test_a_step_that_is_stopped_as_it_is_memoized_raises_nothing(world):
+    async def slow_cache(verb, resource, send):
+        await asyncio.sleep(20 if (verb, resource) == ("get", CONFIG_MAP) and world.started else 0)
+        return await send()
+
+    world.link.intercept = slow_cache
+    memoize = {"key": "k", "cache": {"configMap": {"name": "cache"}}}
+    status = await world.run(workflow(steps(step("a"), step("b")), pod(memoize=memoize, timeout="5s")))
+    await asyncio.sleep(1)
+    assert phases(status)["a"] == "Succeeded"
+
+
+@in_world
+async def test_an_absence_that_the_watch_overtook_does_not_hide_a_newer_object(world):
+    async def answer_slowly(verb, resource, send):
+        try:
+            return await send()
+        finally:
+            if (verb, resource) == ("get", TASK_RESULT):
+                await world.report("wf", out="late")
+                await asyncio.sleep(1)
+
+    world.link.intercept = answer_slowly
+    await world.run(workflow(pod("late", silent=True, outputs=from_file())))
+    await asyncio.sleep(5)
+    assert world.names(TASK_RESULT) == []
+
+
+@in_world
+async def test_a_pod_that_the_watch_shows_after_the_sync_is_not_asked_for_again(world):
+    async def hold_back(verb, resource, send):
+        if (verb, resource) == ("create", POD) and not held:
+            held.append(send)
+            await asyncio.sleep(1e6)
+        if (verb, resource) == ("get", FRAMEWORK):
+            await held[0]()
+            await asyncio.sleep(5)
+            await world.delete(POD, "job-a-0")
+            await asyncio.sleep(0.1)
+        return await send()
+
+    held, world.link.intercept = [], hold_back
+    job = await world.submit(framework())
+    await asyncio.sleep(0.1)
+    await world.restart()
+    assert (code(await job.finished()), world.started) == (0, ["job-a-0"])
+
+
+@in_world
+async def test_a_framework_waits_for_the_pods_of_an_earlier_one_of_its_name(world):
+    job = await world.submit(framework(role("old", outcome={"seconds": 100, "stop_seconds": 20})))
+    await asyncio.sleep(5)
+    # Its ConfigMap does not wait for a pod that it doesn't know.
+    await world.store.patch(POD, NAMESPACE, "job-old-0", {"metadata": {"ownerReferences": None}})
+    await world.delete(FRAMEWORK, "job")
+    await world.delete(POD, "job-old-0")
+    await world.submit(framework())
+    await job.finished()
+    old, new = world.kubelet.starts
+    assert old.ended is not None and old.ended <= new.started
