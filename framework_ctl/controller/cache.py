@@ -32,6 +32,7 @@ class Activity(Generic[Job]):
 class Record(Generic[Job]):
     # None if there is no such job; a digest if it is finished.
     raw: JSON | None = None
+    # Also that of its deletion, so that no slower reply brings it back.
     version: int = 0
     finished: bool = False
     activity: Activity[Job] | None = None
@@ -62,6 +63,7 @@ class JobCache(Generic[Job]):
         record = self.record(key)
         if deleted and version_of(obj) >= record.version:
             self.replace(key, record, None)
+            record.version = version_of(obj)
         elif version_of(obj) > record.version:
             self.replace(key, record, obj)
         else:
@@ -72,6 +74,7 @@ class JobCache(Generic[Job]):
         for key, record in self.records.items():
             if record.raw is not None and record.version <= version and key not in present:
                 self.replace(key, record, None)
+                record.version = version
                 self.changed(key)
 
     def replace(self, key: Key, record: Record[Job], raw: JSON | None) -> None:

@@ -194,7 +194,7 @@ class Reconciler(Generic[Job]):
 
     async def _refresh(self, key: Key, record: Record[Job]) -> bool:
         """Reads the job from the server itself. Returns whether that is not the copy that was synced."""
-        before = record.raw
+        before, version = record.raw, record.version
         try:
             raw = await self._requests.send(partial(self._cluster.get, self._kind.resource, *key))
         except ApiError as error:
@@ -203,7 +203,8 @@ class Reconciler(Generic[Job]):
             if record.raw is before:
                 self._cache.replace(key, record, None)
         else:
-            if version_of(raw) > record.version or (record.raw is None and before is None):
+            still_absent = record.raw is None and before is None and record.version == version
+            if version_of(raw) > record.version or still_absent:
                 self._cache.replace(key, record, raw)
             record.active().verified = record.raw is not None
         return record.raw is not before

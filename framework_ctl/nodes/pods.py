@@ -107,7 +107,9 @@ def creation_obstacle(seen: Sighting, name: str) -> str:
 
 def is_final_refusal(error: ApiError) -> bool:
     """Whether the server would refuse the same pod again, however long we waited."""
-    passing = ("exceeded quota", "status unknown for quota", "error looking up service account")
+    passing = ["exceeded quota", "status unknown for quota", "error looking up service account"]
+    # The controller's own rights are no fault of the pod's, and a server that has just started knows of none.
+    passing.append("cannot create resource")
     return error.status in (400, 403, 413, 422) and not any(words in error.message for words in passing)
 
 

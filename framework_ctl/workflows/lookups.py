@@ -9,7 +9,7 @@ from framework_ctl.nodes.sighting import Refusal, Seen, sighting
 from framework_ctl.workflows import names
 from framework_ctl.workflows.errors import NotYet, StepError
 
-# How long requests about an object may fail before what needs it does.
+# How long requests about an object may be refused before what needs it does.
 GIVE_UP_AFTER = 120
 
 
@@ -41,7 +41,9 @@ class Lookups:
 
     def give_up_if_failing(self, resource: Resource, name: str) -> None:
         refusal = self.refusal(resource, name)
-        if refusal and self._plan.due(refusal.since + GIVE_UP_AFTER):
+        # An outage or a race says nothing about the object, however long it lasts.
+        lasting = refusal and not refusal.error.transient and refusal.error.status != 409
+        if refusal and lasting and self._plan.due(refusal.since + GIVE_UP_AFTER):
             raise StepError(f"{resource.kind} {name} can't be used: {refusal.error}")
 
     def config_map(self, name: str, purpose: str) -> JSON | None:

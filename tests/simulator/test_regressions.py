@@ -268,3 +268,29 @@ async def test_a_framework_waits_for_the_pods_of_an_earlier_one_of_its_name(worl
     await job.finished()
     old, new = world.kubelet.starts
     assert old.ended is not None and old.ended <= new.started
+
+
+@in_world
+async def test_a_long_outage_does_not_fail_a_workflow_that_reads_a_config_map(world):
+    back = world.clock() + 600
+
+    async def be_down(verb, resource, send):
+        if world.clock() < back:
+            raise ApiError(503, "ServiceUnavailable", "the server is restarting")
+        return await send()
+
+    world.link.intercept = be_down
+    assert (await world.run(workflow(pod())))["phase"] == "Succeeded"
+
+
+@in_world
+async def test_a_server_that_has_yet_to_read_its_roles_costs_no_attempt(world):
+    ready = world.clock() + 3
+
+    async def know_no_roles(verb, resource, send):
+        if (verb, resource) == ("create", POD) and world.clock() < ready:
+            raise ApiError(403, "Forbidden", 'User "controller" cannot create resource "pods"')
+        return await send()
+
+    world.link.intercept = know_no_roles
+    assert code(await world.run(framework())) == 0
