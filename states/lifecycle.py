@@ -63,6 +63,8 @@ class Move(NamedTuple):
     source: str
     trigger: str
     dest: str
+    # When `source` was entered, if that is stored.
+    since: str | None = None
 
 
 class Stateful(Protocol):
@@ -86,14 +88,14 @@ class Lifecycle:
         for edge in self.edges:
             self._machine.add_transition(edge.trigger, list(edge.sources), edge.dest)
 
-    def fire(self, obj: Stateful, trigger: StrEnum, who: str) -> Move:
+    def fire(self, obj: Stateful, trigger: StrEnum, who: str, since: str | None = None) -> Move:
         """Moves `obj` along an edge. `who` names it in the record and in errors."""
         source = obj.state
         try:
             self._machine.events[trigger].trigger(obj)
         except (MachineError, KeyError, ValueError):
             raise IllegalMove(f"{self.name} {who}: no edge '{trigger}' from state {source}") from None
-        return Move(self.name, who, source, trigger, obj.state)
+        return Move(self.name, who, source, trigger, obj.state, since)
 
     def permits(self, state: StrEnum, action: Action) -> bool:
         return action in self.states[state].permits

@@ -115,6 +115,12 @@ class Config(Spec):
     resync_period_sec: int = Field(
         1200, ge=0, description="How often all unfinished jobs are synced without cause; 0 is never."
     )
+    watch_stall_sec: int = Field(
+        180, ge=90, description="How long a watch may fail or hang before the health checks fail."
+    )
+    max_custom_series: int = Field(
+        10_000, ge=0, description="How many series of the metrics that Workflows define are kept."
+    )
     lease_duration_sec: int = Field(15, ge=1, description="How long a standby waits for a silent leader.")
     object_local_cache_creation_timeout_sec: int = Field(
         300, ge=1, description="How long a created pod or ConfigMap may take to reach the cache."

@@ -7,7 +7,7 @@ import logging
 import signal
 import socket
 import sys
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -19,7 +19,8 @@ from framework_ctl.cluster.kubernetes import connect
 from framework_ctl.controller.kinds import all_kinds
 from framework_ctl.controller.leader import Leadership
 from framework_ctl.controller.loop import Controller
-from framework_ctl.controller.snapshots import MarkerFreeFormatter, SnapshotLog
+from framework_ctl.controller.monitoring.logs import start_logging
+from framework_ctl.controller.snapshots import SnapshotLog
 
 log = logging.getLogger(__name__)
 
@@ -39,14 +40,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--lease-namespace", metavar="NAME", help="default: the managed namespace, or else kube-system"
     )
     parser.add_argument("--log-level", choices=["debug", "info", "warning"], default="info")
+    parser.add_argument("--log-format", choices=["text", "json"], default="text", help="default: text")
+    parser.add_argument(
+        "--listen",
+        type=_address,
+        metavar="HOST:PORT",
+        help="serve /metrics, /healthz and /readyz; port 0 is any free one; default: serve nothing",
+    )
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, colon, port = text.rpartition(":")
+    if not (colon and port.isdecimal() and int(port) < 65536):
+        raise argparse.ArgumentTypeError(f"{text!r} is not like 127.0.0.1:9090, or :9090 for all interfaces")
+    return host.strip("[]"), int(port)
 
 
 def run(args: argparse.Namespace) -> int:
     config = load_config(args.config)
-    handler = logging.StreamHandler()
-    handler.setFormatter(MarkerFreeFormatter("%(asctime)s %(levelname)s %(message)s"))
-    logging.basicConfig(handlers=[handler])
-    logging.getLogger("framework_ctl").setLevel(args.log_level.upper())
+    start_logging(args.log_level, args.log_format)
     # The caches are large, long-lived and free of cycles, so frequent collections would find nothing.
     gc.freeze()
     gc.set_threshold(20_000, 20, 50)
@@ -79,10 +91,17 @@ async def _control(args: argparse.Namespace, config: Config) -> None:
         if leadership:
             leadership.fence()
 
-    async with connect(args.kubeconfig or config.kube_config_file_path, args.context, fence=fence) as cluster:
+    async with (
+        connect(args.kubeconfig or config.kube_config_file_path, args.context, fence=fence) as cluster,
+        AsyncExitStack() as stack,
+    ):
         log.info("managing %s on %s", args.namespace or "all namespaces", cluster.server)
         controller = Controller(cluster, all_kinds(config), config, namespace=args.namespace)
         controller.reporter.snapshots = _snapshot_log(args.config, config)
+        if args.listen:
+            from framework_ctl.controller.monitoring.server import serve
+
+            await stack.enter_async_context(serve(controller, cluster, *args.listen))
         if not args.leader_elect:
             await controller.run()
             return

@@ -1,7 +1,8 @@
 """The `Cluster` that is a real Kubernetes API server."""
 
 import random
-from collections.abc import AsyncIterator, Sequence
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager
 from functools import lru_cache
 from urllib.parse import quote, urlencode
@@ -46,16 +47,18 @@ class KubernetesCluster:
         self.server = credentials.server
         self.namespace = credentials.namespace
         self.fence = fence
+        # Is given the verb, the resource, the outcome and the seconds of each request that is not a stream.
+        self.timed: Callable[[str, Resource, str, float], None] | None = None
         self._transport = transport
 
     async def get(self, resource: Resource, namespace: str, name: str) -> JSON:
-        return await self._transport.call("GET", _path(resource, namespace, name), _READ_TIMEOUT)
+        return await self._call("GET", resource, _path(resource, namespace, name), _READ_TIMEOUT)
 
     async def list(self, resource: Resource, namespace: str = "", selector: str = "") -> AsyncIterator[Page]:
         token = ""
         while True:
             query = _query({"limit": PAGE_SIZE, "labelSelector": selector, "continue": token})
-            page = await self._transport.call("GET", _collection(resource, namespace) + query, _READ_TIMEOUT)
+            page = await self._call("GET", resource, _collection(resource, namespace) + query, _READ_TIMEOUT)
             items = page["items"] or []
             for item in items:
                 item["apiVersion"], item["kind"] = resource.api_version, resource.kind
@@ -149,7 +152,22 @@ class KubernetesCluster:
         self, method: str, resource: Resource, path: str, value: object, form: str = "application/json"
     ) -> JSON:
         body = Body(value, None if resource == LEASE else self.fence, form)
-        return await self._transport.call(method, path + _WRITE_QUERY, _WRITE_TIMEOUT, body)
+        return await self._call(method, resource, path + _WRITE_QUERY, _WRITE_TIMEOUT, body)
+
+    async def _call(
+        self, method: str, resource: Resource, path: str, timeout: ClientTimeout, body: Body | None = None
+    ) -> JSON:
+        code, began = "0", time.perf_counter()
+        try:
+            reply = await self._transport.call(method, path, timeout, body)
+            code = "ok"
+            return reply
+        except ApiError as error:
+            code = str(error.status)
+            raise
+        finally:
+            if self.timed:
+                self.timed(method, resource, code, time.perf_counter() - began)
 
 
 def _typed(resource: Resource, obj: JSON) -> JSON:

@@ -41,8 +41,16 @@ class Informer:
         self.synced = asyncio.Event()
         # Set once the first listing has ended, or the server has said that it has no such kind.
         self.answered = asyncio.Event()
+        self._now = asyncio.get_running_loop().time
+        self._heard_at: float | None = None
+
+    @property
+    def silence(self) -> float:
+        """Seconds since the watch last worked. The server ends even a quiet one every minute."""
+        return 0 if self._heard_at is None else self._now() - self._heard_at
 
     async def run(self) -> None:
+        self._heard_at = self._now()
         pause = 0.0
         while True:
             await asyncio.sleep(pause)
@@ -53,10 +61,11 @@ class Informer:
                 async for event in self._cluster.watch(
                     self.resource, self._namespace, self._selector, self._version
                 ):
-                    pause = 0
+                    pause, self._heard_at = 0, self._now()
                     self._version = event.object["metadata"]["resourceVersion"]
                     if event.type != "BOOKMARK":
                         self._sink.shown(event.object, event.type == "DELETED")
+                self._heard_at = self._now()
             except ApiError as error:
                 self._failed(error)
                 pause = max(pause, error.retry_after or 0)
@@ -65,7 +74,7 @@ class Informer:
         present: set[Key] = set()
         version = ""
         async for page in self._cluster.list(self.resource, self._namespace, self._selector):
-            version = page.resource_version
+            version, self._heard_at = page.resource_version, self._now()
             for obj in page.items:
                 present.add(key_of(obj))
                 self._sink.shown(obj, False)
@@ -78,6 +87,7 @@ class Informer:
         if error.status in (404, 410):
             self._version = ""
         if error.status == 404:
+            self._heard_at = self._now()
             if not self.answered.is_set():
                 log.warning("%s is not installed: run `framework-ctl install`", self.resource.kind)
             self.answered.set()

@@ -14,7 +14,7 @@ from framework_ctl.controller.holds import backoff
 from framework_ctl.controller.informer import Informer, Key
 from framework_ctl.controller.queue import WorkQueue
 from framework_ctl.controller.reconciler import Next, Reconciler
-from framework_ctl.controller.reporter import Reporter
+from framework_ctl.controller.reporter import Reporter, about
 from framework_ctl.controller.requests import Requests
 from framework_ctl.nodes.plan import Job, Kind, Notice
 
@@ -40,10 +40,12 @@ class Controller:
         self.requests = Requests(config.max_requests_in_flight, config.rate_limit)
         self.reporter = Reporter(cluster, clock)
         self.loops = [KindLoop(self, kind) for kind in kinds]
+        self.running = False
         self.ready = asyncio.Event()
 
     async def run(self) -> None:
         """Runs until cancelled. It may be cancelled at any moment: all that matters is stored."""
+        self.running = True
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.reporter.run())
             for loop in self.loops:
@@ -60,6 +62,10 @@ class KindLoop(Generic[Job]):
         cluster, namespace = controller.cluster, controller.namespace
         self._config = controller.config
         self._reporter = controller.reporter
+        self.workers = min(self._config.worker_number, self._config.max_requests_in_flight)
+        self.busy = 0
+        # Is given the result and the seconds of each round.
+        self.timed: Callable[[str, float], None] | None = None
         self.queue = WorkQueue(self._is_new)
         self.cache = JobCache(kind, self.queue.add, self._reporter.deleted)
         self.informers = [Informer(cluster, kind.resource, namespace, kind.selector, self.cache)] + [
@@ -82,7 +88,7 @@ class KindLoop(Generic[Job]):
                 for informer in self.informers:
                     await informer.synced.wait()
                 # More workers than requests would only take new jobs out of the queue ahead of started ones.
-                for _ in range(min(self._config.worker_number, self._config.max_requests_in_flight)):
+                for _ in range(self.workers):
                     tasks.create_task(self._work())
                 await self._resync()
         finally:
@@ -98,13 +104,19 @@ class KindLoop(Generic[Job]):
     async def _work(self) -> None:
         while True:
             key = await self.queue.get()
+            self.busy += 1
+            result, began = "ok", time.perf_counter()
             try:
                 wake_in, rest = await self._reconciler.reconcile(key)
             except Exception as error:
+                result = "error"
                 wake_in, rest = self._failed(key, error)
             else:
                 if (record := self.cache.records.get(key)) and record.activity:
                     record.activity.failures = 0
+            self.busy -= 1
+            if self.timed:
+                self.timed(result, time.perf_counter() - began)
             self.queue.done(key, wake_in and min(wake_in, _LONGEST_SLEEP), rest)
             # An embedded cluster answers without ever yielding.
             await asyncio.sleep(0)
@@ -116,7 +128,12 @@ class KindLoop(Generic[Job]):
         activity.failures += 1
         passing = isinstance(error, ApiError) and error.transient
         log.warning(
-            "can't sync %s %s/%s: %s", resource.kind, *key, error, exc_info=not isinstance(error, ApiError)
+            "can't sync %s %s/%s: %s",
+            resource.kind,
+            *key,
+            error,
+            exc_info=not isinstance(error, ApiError),
+            extra=about(resource, key),
         )
         if record.raw and not passing:
             self._reporter.notify(

@@ -11,12 +11,18 @@ from framework_ctl.api.errors import ApiError
 from framework_ctl.api.resources import EVENT, JSON, Resource
 from framework_ctl.api.times import stamp
 from framework_ctl.cluster.protocol import Cluster
+from framework_ctl.controller.informer import Key, key_of
 from framework_ctl.controller.snapshots import SnapshotLog
 from framework_ctl.nodes.plan import Notice, Plan
 
 log = logging.getLogger(__name__)
 _EVENTS_PER_PLAN = 5
 _BACKLOG = 500
+
+
+def about(resource: Resource, key: Key, **more: object) -> JSON:
+    """The `extra` of a log line about a job. A JSON log shows its fields."""
+    return {"fields": {"kind": resource.kind, "namespace": key[0], "name": key[1], **more}}
 
 
 class Reporter:
@@ -26,6 +32,8 @@ class Reporter:
         self._events: asyncio.Queue[JSON] = asyncio.Queue(_BACKLOG)
         # Each is called with a job and its plan, once the plan is stored.
         self.listeners: list[Callable[[JSON, Plan[Any]], None]] = []
+        # Each is called with every job and child whose deletion a watch shows.
+        self.deletion_listeners: list[Callable[[Resource, JSON], None]] = []
         self.snapshots: SnapshotLog | None = None
 
     def planned(self, resource: Resource, raw: JSON, plan: Plan[Any]) -> None:
@@ -40,6 +48,7 @@ class Reporter:
                     move.source,
                     move.dest,
                     move.trigger,
+                    extra=about(resource, key_of(raw), **move._asdict()),
                 )
         for notice in plan.notices[:_EVENTS_PER_PLAN]:
             self.notify(resource, raw, notice)
@@ -49,12 +58,15 @@ class Reporter:
             self.snapshots.planned(raw, plan)
 
     def deleted(self, resource: Resource, obj: JSON) -> None:
+        for listener in self.deletion_listeners:
+            listener(resource, obj)
         if self.snapshots:
             self.snapshots.deleted(resource, obj)
 
     def notify(self, resource: Resource, raw: JSON, notice: Notice) -> None:
         namespace, name, uid = (raw["metadata"][field] for field in ("namespace", "name", "uid"))
-        log.info("%s %s/%s: %s", resource.kind, namespace, name, notice.message)
+        fields = about(resource, (namespace, name), reason=notice.reason)
+        log.info("%s %s/%s: %s", resource.kind, namespace, name, notice.message, extra=fields)
         now = stamp(self._clock())
         # A notice that recurs within ten minutes has the same name, so the server keeps just one.
         suffix = blake2b(repr((uid, notice, now[:15])).encode(), digest_size=8).hexdigest()

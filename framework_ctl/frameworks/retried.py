@@ -120,7 +120,7 @@ class RetriedAttempt(Attempt[CompletionStatus], Generic[Status]):
 
     def fire(self, trigger: T) -> None:
         status, now = self.edit(), self.plan.stamp
-        self.plan.moves.append(self.machine.fire(status, trigger, self.name))
+        self.plan.moves.append(self.machine.fire(status, trigger, self.name, status.transition_time))
         status.transition_time = now
         if status.state == S.RUNNING:
             status.attempt_status.run_time = now

@@ -57,6 +57,8 @@ class Plan(Generic[Job]):
     # How many unfinished nodes the sync visited: the loop gives a large job fewer, longer rounds.
     weight: int = 0
     moves: list[Move] = field(default_factory=list)
+    # A step's retry is a new node, so no move shows it.
+    retried_steps: int = 0
     notices: list[Notice] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
     # Each is given the stored job, and only if snapshots are logged.

@@ -179,7 +179,7 @@ class PodStep(Attempt[Verdict]):
 
     def fire(self, trigger: T) -> None:
         cursor = Cursor(self.state)
-        self.plan.moves.append(NODE.fire(cursor, trigger, self.id))
+        self.plan.moves.append(NODE.fire(cursor, trigger, self.id, self._attempt.since))
         self._record(state=cursor.state, since=self.plan.stamp)
         if cursor.state == S.COMPLETED:
             self._complete()

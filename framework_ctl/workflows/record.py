@@ -56,11 +56,16 @@ class Record:
 
     def _fire(self, trigger: PhaseTrigger) -> None:
         cursor = Cursor(self.job.state)
-        self._plan.moves.append(WORKFLOW.fire(cursor, trigger, self.job.meta.name))
+        since = self.job.status.started_at if cursor.state == Phase.RUNNING else self._waiting_since()
+        self._plan.moves.append(WORKFLOW.fire(cursor, trigger, self.job.meta.name, since))
         self._plan.urgent = True
         self.update(phase=str(cursor.state))
         completed = str(cursor.state in COMPLETED).lower()
         self.annotate({names.PHASE_LABEL: str(cursor.state), names.COMPLETED_LABEL: completed}, {})
+
+    def _waiting_since(self) -> str | None:
+        """The time of a retry is not stored."""
+        return None if self.job.status.nodes else self.job.meta.creation_timestamp
 
     def queue(self, message: str) -> None:
         if self.job.state == Phase.NEW:

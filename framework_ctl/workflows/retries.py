@@ -96,6 +96,7 @@ def run_retries(frame: Frame) -> None:
         if not (added := _attempt(frame, strategy, policy, attempts)):
             return
         attempts += added
+        run.plan.retried_steps += 1
         graph.update(frame.node_id, message="")
         # An attempt that fails without a pod could do so for ever, so the next one waits for another sync.
         if is_finished(added[0]) and not run.halted(frame.call):

@@ -1,0 +1,1 @@
+"""Metrics, health and logs. Only the `controller` command imports this."""
