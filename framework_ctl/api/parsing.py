@@ -1,5 +1,6 @@
 """Turns plain JSON into a model, or into problems in plain words."""
 
+import re
 from collections.abc import Iterable
 from functools import reduce
 from itertools import islice
@@ -16,6 +17,8 @@ M = TypeVar("M", bound=BaseModel)
 # More than anyone reads at once; each costs a search for a suggestion.
 MAX_PROBLEMS = 100
 _MAX_CANDIDATES = 300
+# Where people put a secret itself by mistake. Problems reach logs and Events, so they don't quote these.
+_SENSITIVE = re.compile("secret|password|token|creds|auth|headers|^env$", re.IGNORECASE)
 
 _EXPECTED = {
     "string_type": "a string",
@@ -73,8 +76,9 @@ def unknown_field(name: str, known: Iterable[str]) -> str:
     return f"unknown field{suggest(name, known)}"
 
 
-def wrong_type(expected: str, value: Any) -> str:
-    message = f"expected {expected}, got {describe(value)}"
+def wrong_type(expected: str, value: Any, *, quote: bool = True) -> str:
+    hidden = None if quote else {str: "a string", int: "a number", float: "a number"}.get(type(value))
+    message = f"expected {expected}, got {hidden or describe(value)}"
     if expected == "a string" and isinstance(value, int | float):
         return f"{message}; put it in quotes"
     if expected == "a string" and isinstance(value, dict) and any(str(key)[:1] == "{" for key in value):
@@ -113,7 +117,8 @@ def _message(model: type[BaseModel], path: Path, details: list[ErrorDetails]) ->
     detail = next((each for each in details if each["type"] not in _EXPECTED), None)
     if detail is None:
         expected = dict.fromkeys(_EXPECTED[each["type"]] for each in details)
-        return wrong_type(" or ".join(expected), details[0]["input"])
+        quote = not any(_SENSITIVE.search(str(part)) for part in path)
+        return wrong_type(" or ".join(expected), details[0]["input"], quote=quote)
     kind, context = detail["type"], detail.get("ctx", {})
     if kind == "extra_forbidden":
         return unknown_field(str(path[-1]), wire_fields(reduce(member_type, path[:-1], model)))
