@@ -80,10 +80,16 @@ class LogObjectSnapshot(Spec):
     task: TaskSnapshots = Field(default_factory=TaskSnapshots)
     pod: PodSnapshots = Field(default_factory=PodSnapshots)
 
+    def spelt_out(self, default: bool) -> dict[str, dict[str, bool]]:
+        return {
+            name: {key: default if on is None else on for key, on in group.items()}
+            for name, group in self.model_dump().items()
+        }
+
     def triggers(self, default: bool) -> set[str]:
         """Those that are on, as the log spells them."""
-        chosen = {key: on for group in self.model_dump().values() for key, on in group.items()}
-        return {f"O{key[1:]}" for key, on in chosen.items() if (default if on is None else on)}
+        groups = self.spelt_out(default).values()
+        return {f"O{key[1:]}" for group in groups for key, on in group.items() if on}
 
 
 def _refused(why: str) -> AfterValidator:
@@ -109,7 +115,17 @@ class WorkflowRestrictions(Spec):
     template_referencing: Literal["", "Strict", "Secure"] = ""
 
 
+JobKind = Literal["Framework", "Workflow", "CronWorkflow"]
+
+
 class Config(Spec):
+    kinds: list[JobKind] | None = Field(
+        None, min_length=1, description="What to run. If unset: all, but with `instanceID` no Frameworks."
+    )
+    ignore_controllers: list[str] = Field(
+        default_factory=list,
+        description="Patterns for the `namespace/name` of other controllers that are known not to compete.",
+    )
     worker_number: int = Field(16, ge=1, description="How many jobs are synced at once.")
     max_requests_in_flight: int = Field(32, ge=1, description="How many API requests are sent at once.")
     resync_period_sec: int = Field(
@@ -157,6 +173,7 @@ class Config(Spec):
         pattern=r"^([a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?)?$",
         description="Run only the Workflows labelled with this ID; if empty, only those with none.",
     )
+    namespace: str = Field("", description="The one namespace to manage, if `--namespace` names none.")
     workflow_defaults: WorkflowDefaults = Field(
         default_factory=WorkflowDefaults, description="Values for what a Workflow leaves out."
     )
@@ -179,6 +196,12 @@ class Config(Spec):
     executor: ExecutorSettings = Field(default_factory=ExecutorSettings, description="What steps' pods get.")
 
     @property
+    def chosen_kinds(self) -> list[JobKind]:
+        """Frameworks have no instance ID, so every instance would run the same ones."""
+        usual: list[JobKind] = ["Workflow", "CronWorkflow"]
+        return list(dict.fromkeys(self.kinds or (usual if self.instance_id else ["Framework", *usual])))
+
+    @property
     def rate_limit(self) -> tuple[float, int] | None:
         """Requests a second, and the burst. With only one of them set, the other is FrameworkController's."""
         qps, burst = self.kube_client_qps, self.kube_client_burst
@@ -195,6 +218,8 @@ class Config(Spec):
     def _check(self) -> Self:
         if self.conflict_delay[0] > self.conflict_delay[1]:
             raise ValueError("frameworkMinRetryDelaySecForTransientConflictFailed is above its maximum")
+        if not re2.fullmatch(r"([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)?", self.namespace):
+            raise ValueError(f"namespace: no namespace can be named {self.namespace!r}")
         codes: set[int] = set()
         for failure in self.pod_failure_spec:
             if -999 <= failure.code <= 0 or 200 <= failure.code <= 219:

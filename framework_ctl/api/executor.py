@@ -1,11 +1,15 @@
 """The `executor` section of the configuration."""
 
+import os
 from typing import Literal
 
 from pydantic import Field
 
 from framework_ctl.api.base import Spec
 from framework_ctl.api.resources import JSON
+
+# An installed controller is told its own image in this variable.
+IMAGE_VARIABLE = "FRAMEWORK_CTL_IMAGE"
 
 
 class ImageCommand(Spec):
@@ -16,13 +20,20 @@ class ImageCommand(Spec):
 
 
 class ExecutorSettings(Spec):
-    image: str = "framework-ctl:0.1.0"
-    image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
-    # For the containers that the executor adds.
-    resources: JSON = Field(default_factory=dict)
-    # Argo's index, by image name exactly as a container writes it.
-    images: dict[str, ImageCommand] = Field(default_factory=dict)
-    # Pods run on this machine and see this interpreter and package, so nothing is copied into them.
-    local: bool = False
-    # Local runs: the folder for artifacts whose location is only a key.
-    artifact_folder: str = ""
+    image: str = Field(
+        default_factory=lambda: os.environ.get(IMAGE_VARIABLE, "framework-ctl:0.1.0"),
+        description="The executor's image. An installed controller defaults to its own.",
+    )
+    image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = Field(
+        "IfNotPresent", description="For that image."
+    )
+    resources: JSON = Field(default_factory=dict, description="For the containers that the executor adds.")
+    images: dict[str, ImageCommand] = Field(
+        default_factory=dict,
+        description="The `entrypoint` and `cmd` of images, by the name that containers use.",
+    )
+    local: bool = Field(
+        False,
+        description="Set by local runs: pods see this interpreter and package, so nothing is copied in.",
+    )
+    artifact_folder: str = Field("", description="Set by local runs: where artifacts with only a key go.")

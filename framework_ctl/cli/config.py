@@ -10,6 +10,11 @@ from framework_ctl.cli.errors import BadFiles, BadInput, Finding
 from framework_ctl.cli.manifests import Manifest
 
 
+def keeps_snapshots(file: str | None) -> bool:
+    """Pod specs can hold secrets, so snapshots are off unless the file is FrameworkController's own."""
+    return Path(file or "").name == "frameworkcontroller.yaml"
+
+
 def load_config(file: str | None) -> Config:
     """The defaults, if there is no file or it is empty."""
     try:

@@ -5,19 +5,18 @@ import asyncio
 import gc
 import logging
 import signal
-import socket
 import sys
 from contextlib import AsyncExitStack, suppress
-from pathlib import Path
-from uuid import uuid4
 
 import uvloop
 
 from framework_ctl.api.config import Config
-from framework_ctl.cli.config import load_config
+from framework_ctl.api.parsing import dump, parse
+from framework_ctl.api.resources import JSON
+from framework_ctl.cli.config import keeps_snapshots, load_config
 from framework_ctl.cluster.kubernetes import connect
+from framework_ctl.controller.duty import Duty
 from framework_ctl.controller.kinds import all_kinds
-from framework_ctl.controller.leader import Leadership
 from framework_ctl.controller.loop import Controller
 from framework_ctl.controller.monitoring.logs import start_logging
 from framework_ctl.controller.snapshots import SnapshotLog
@@ -30,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kubeconfig", metavar="FILE", help="default: $KUBECONFIG, or ~/.kube/config")
     parser.add_argument("--context", metavar="NAME", help="default: the kubeconfig's current context")
     parser.add_argument("-n", "--namespace", default="", help="manage only this namespace; default: all")
+    parser.add_argument("--kinds", metavar="KIND,...", help="run only these; it overrides `kinds`")
     parser.add_argument(
         "--leader-elect",
         action=argparse.BooleanOptionalAction,
@@ -39,7 +39,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--lease-namespace", metavar="NAME", help="default: the managed namespace, or else kube-system"
     )
-    parser.add_argument("--log-level", choices=["debug", "info", "warning"], default="info")
+    parser.add_argument(
+        "--log-level", choices=["debug", "info", "warning"], default="info", help="default: info"
+    )
     parser.add_argument("--log-format", choices=["text", "json"], default="text", help="default: text")
     parser.add_argument(
         "--listen",
@@ -57,7 +59,9 @@ def _address(text: str) -> tuple[str, int]:
 
 
 def run(args: argparse.Namespace) -> int:
-    config = load_config(args.config)
+    given: JSON = {"kinds": args.kinds.split(",")} if args.kinds is not None else {}
+    given |= {"namespace": args.namespace} if args.namespace else {}
+    config = parse(Config, dump(load_config(args.config)) | given)
     start_logging(args.log_level, args.log_format)
     # The caches are large, long-lived and free of cycles, so frequent collections would find nothing.
     gc.freeze()
@@ -67,9 +71,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _snapshot_log(file: str | None, config: Config) -> SnapshotLog | None:
-    """Pod specs can hold secrets, so snapshots are off unless the file is FrameworkController's own."""
-    inherited = Path(file or "").name == "frameworkcontroller.yaml"
-    if not (triggers := config.log_object_snapshot.triggers(default=inherited)):
+    if not (triggers := config.log_object_snapshot.triggers(default=keeps_snapshots(file))):
         return None
     log.warning("logging whole objects, with any secrets in their pod specs: %s", ", ".join(sorted(triggers)))
     return SnapshotLog(triggers, sys.stderr)
@@ -85,28 +87,16 @@ async def _serve(args: argparse.Namespace, config: Config) -> None:
 
 
 async def _control(args: argparse.Namespace, config: Config) -> None:
-    leadership: Leadership | None = None
-
-    def fence() -> None:
-        if leadership:
-            leadership.fence()
-
-    async with (
-        connect(args.kubeconfig or config.kube_config_file_path, args.context, fence=fence) as cluster,
-        AsyncExitStack() as stack,
-    ):
-        log.info("managing %s on %s", args.namespace or "all namespaces", cluster.server)
-        controller = Controller(cluster, all_kinds(config), config, namespace=args.namespace)
+    async with connect(args.kubeconfig or config.kube_config_file_path, args.context) as cluster:
+        managed = args.namespace or config.namespace
+        kinds = [kind for kind in all_kinds(config) if kind.resource.kind in config.chosen_kinds]
+        controller = Controller(cluster, kinds, config, namespace=managed)
         controller.reporter.snapshots = _snapshot_log(args.config, config)
-        if args.listen:
-            from framework_ctl.controller.monitoring.server import serve
+        duty = Duty(cluster, controller, args.lease_namespace or managed or "kube-system", args.leader_elect)
+        log.info("managing %s on %s", duty.scope, cluster.server)
+        async with AsyncExitStack() as stack:
+            if args.listen:
+                from framework_ctl.controller.monitoring.server import serve
 
-            await stack.enter_async_context(serve(controller, cluster, *args.listen))
-        if not args.leader_elect:
-            await controller.run()
-            return
-        namespace = args.lease_namespace or args.namespace or "kube-system"
-        name = "-".join(filter(None, ["framework-ctl", config.instance_id]))
-        identity = f"{socket.gethostname()}_{uuid4()}"
-        leadership = Leadership(cluster, namespace, name, identity, config.lease_duration_sec)
-        await leadership.run(controller.run)
+                await stack.enter_async_context(serve(duty, *args.listen))
+            await duty.run()

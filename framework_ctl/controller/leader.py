@@ -38,7 +38,9 @@ class Leadership:
         lease_seconds: float = 15,
         *,
         clock: Callable[[], float] = time.time,
+        annotations: dict[str, str] | None = None,
     ) -> None:
+        self._annotations = annotations or {}
         self._cluster = cluster
         self._namespace = namespace
         self._name = name
@@ -168,9 +170,13 @@ class Leadership:
         sent = self._now()
         async with asyncio.timeout(self._request_seconds):
             if self._lease:
-                self._lease = await self._cluster.update(LEASE, self._lease | {"spec": spec})
+                meta = self._lease["metadata"]
+                meta = meta | {"annotations": meta.get("annotations", {}) | self._annotations}
+                self._lease = await self._cluster.update(
+                    LEASE, self._lease | {"metadata": meta, "spec": spec}
+                )
             else:
-                meta = {"namespace": self._namespace, "name": self._name}
+                meta = {"namespace": self._namespace, "name": self._name, "annotations": self._annotations}
                 new = {"apiVersion": LEASE.api_version, "kind": LEASE.kind, "metadata": meta, "spec": spec}
                 self._lease = await self._cluster.create(LEASE, new)
         return sent + self._trust_seconds

@@ -14,15 +14,25 @@ from framework_ctl.cluster.protocol import Cluster
 from framework_ctl.controller.informer import Key, key_of
 from framework_ctl.controller.snapshots import SnapshotLog
 from framework_ctl.nodes.plan import Notice, Plan
+from states.attempt import AttemptState
+from states.workflow import COMPLETED
 
 log = logging.getLogger(__name__)
 _EVENTS_PER_PLAN = 5
 _BACKLOG = 500
+_ENDS = frozenset([*COMPLETED, AttemptState.COMPLETED, AttemptState.EXPIRED])
 
 
 def about(resource: Resource, key: Key, **more: object) -> JSON:
     """The `extra` of a log line about a job. A JSON log shows its fields."""
     return {"fields": {"kind": resource.kind, "namespace": key[0], "name": key[1], **more}}
+
+
+def _log_end(resource: Resource, raw: JSON, plan: Plan[Any]) -> None:
+    for move in plan.moves:
+        if move.dest in _ENDS and move.machine == resource.kind.lower():
+            fields = about(resource, key := key_of(raw), state=move.dest)
+            log.info("%s %s/%s: %s", resource.kind, *key, move.dest, extra=fields)
 
 
 class Reporter:
@@ -50,6 +60,8 @@ class Reporter:
                     move.trigger,
                     extra=about(resource, key_of(raw), **move._asdict()),
                 )
+        if plan.moves and log.isEnabledFor(logging.INFO):
+            _log_end(resource, raw, plan)
         for notice in plan.notices[:_EVENTS_PER_PLAN]:
             self.notify(resource, raw, notice)
         for listener in self.listeners:

@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from aiohttp import web
-from prometheus_client import disable_created_metrics, generate_latest
+from prometheus_client import Gauge, disable_created_metrics, generate_latest
 
-from framework_ctl.cluster.kubernetes import KubernetesCluster
+from framework_ctl.controller.duty import Duty
 from framework_ctl.controller.loop import Controller
 from framework_ctl.controller.monitoring.metrics import Metrics
 
@@ -27,15 +27,18 @@ def stalls(controller: Controller) -> list[str]:
 
 
 @asynccontextmanager
-async def serve(
-    controller: Controller, cluster: KubernetesCluster, host: str, port: int
-) -> AsyncIterator[None]:
+async def serve(duty: Duty, host: str, port: int) -> AsyncIterator[None]:
     disable_created_metrics()  # type: ignore[no-untyped-call]
+    controller = duty.controller
     metrics = Metrics(controller)
-    cluster.timed = metrics.requested
+    duty.cluster.timed = metrics.requested
+    rivals = Gauge(
+        "framework_ctl_rivals", "Signs of other controllers of the same jobs.", registry=metrics.registry
+    )
+    rivals.set_function(lambda: len(duty.rivals.found))
 
     def verdict(problems: list[str]) -> web.Response:
-        role = "leading" if controller.running else "standing by"
+        role = "leading" if controller.running else ": ".join(["standing by", *map(str, duty.rivals.found)])
         return web.Response(status=503 if problems else 200, text="\n".join(problems or [role]) + "\n")
 
     async def scrape(_: web.Request) -> web.Response:
