@@ -36,6 +36,8 @@ bench: .venv/dev
 generate: .venv/dev
 	$(BIN)/framework-ctl diagram > docs/statemachine.md
 	$(BIN)/python -m framework_ctl.cli.crds crds
+	$(BIN)/python -m framework_ctl.cli.reference > docs/configuration.md
+	$(BIN)/python -m framework_ctl.cli.installing.chart deploy/chart
 	$(BIN)/python tests/cli/kubernetes_types.py
 
 check: .venv/dev

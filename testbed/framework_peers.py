@@ -31,7 +31,7 @@ def ours(
     plane: ControlPlane, settings: JSON | None = None, *flags: str, file: str = "frameworkcontroller.yaml"
 ) -> Iterator[Process]:
     """Runs `install` and then the controller, which finds the cluster through its configuration file."""
-    install = [*COMMAND, "install", "--crds-only", "--kubeconfig", str(plane.kubeconfig)]
+    install = [*COMMAND, "install", "--crds-only", "--take-over", "--kubeconfig", str(plane.kubeconfig)]
     subprocess.run(install, check=True, capture_output=True, cwd=ROOT)
     plane.controller_manager.wait_until(lambda: _serves_status(plane), "the new definition was served")
     config = plane.processes.folder / secrets.token_hex(4) / file

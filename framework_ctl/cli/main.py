@@ -34,7 +34,7 @@ COMMANDS = {
     "scale": "Change how many tasks a Framework's roles have",
     "delete": "Delete jobs, with their pods and logs",
     "lint": "Check files without running them",
-    "install": "Install the resource definitions in a cluster",
+    "install": "Install the controller in a cluster",
     "controller": "Run the controller against a cluster",
     "barrier": "In a pod, wait until all tasks of its Framework have addresses",
     "diagram": "Print the state machines",

@@ -34,14 +34,19 @@ def used_before():
 
 def test_install_updates_creates_and_leaves_alone(used_before, capsys):
     def install():
-        assert main(["install", "--crds-only", "--kubeconfig", str(used_before.write_kubeconfig())]) == 0
+        assert main(["install", "--crds-only", "--take-over", f"--kubeconfig={used_before.kubeconfig}"]) == 0
         lines = (line.partition(": ") for line in capsys.readouterr().out.splitlines())
         return {name.partition(".")[0]: outcome for name, _, outcome in lines}
 
     def stored():
         return {crd["spec"]["names"]["plural"]: crd for crd in used_before.request("GET", CRDS)["items"]}
 
-    before, outcomes, after = stored(), install(), stored()
+    before = stored()
+    assert main(["install", "--crds-only", f"--kubeconfig={used_before.kubeconfig}"]) == 1
+    assert "--take-over" in capsys.readouterr().err
+    assert stored() == before
+
+    outcomes, after = install(), stored()
     assert outcomes["frameworks"].startswith("updated")
     assert after["frameworks"]["metadata"]["uid"] == before["frameworks"]["metadata"]["uid"]
     assert after["frameworks"]["spec"]["versions"] == definitions()[0]["spec"]["versions"]

@@ -6,7 +6,6 @@ import pytest
 
 from framework_ctl.api.config import Config
 from framework_ctl.api.resources import POD
-from framework_ctl.cli.install import install_crds
 from framework_ctl.controller.kinds import all_kinds
 from framework_ctl.controller.loop import Controller
 from framework_ctl.local.tasks import alongside
@@ -15,7 +14,6 @@ from tests.cli.commands import chain, framework, role, step
 
 @pytest.fixture
 async def remote(ctl, kube, kubeconfig, namespace):
-    await install_crds(kube)
     ctl.env["KUBECONFIG"], ctl.extra = str(kubeconfig), ["--cluster"]
     config = Config()
     controller = asyncio.create_task(Controller(kube, all_kinds(config), config, namespace=namespace).run())
