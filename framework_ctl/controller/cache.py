@@ -9,7 +9,7 @@ from framework_ctl.api.resources import JSON, Resource
 from framework_ctl.controller.children import Children
 from framework_ctl.controller.holds import Holds
 from framework_ctl.controller.informer import Key, key_of, version_of
-from framework_ctl.nodes.plan import Child, Job, Kind, Sharing
+from framework_ctl.nodes.plan import Child, Job, Kind, Plan, Sharing
 
 
 @dataclass(slots=True)
@@ -23,8 +23,11 @@ class Activity(Generic[Job]):
     verified: bool = False
     # An update from the present version got no answer, and may yet land.
     write_in_doubt: bool = False
-    # When a change first waited for company, by the loop's clock.
-    unsaved_since: float | None = None
+    # A plan that waits for company before it is stored, and since when. The next sync goes on from it.
+    draft: Plan[Job] | None = None
+    unsaved_since: float = 0
+    # When the patient effects are due, by the loop's clock; 0 while there are none.
+    tidy_at: float = 0
     failures: int = 0
 
 
@@ -81,7 +84,7 @@ class JobCache(Generic[Job]):
         if activity := record.activity:
             same = raw and record.raw and raw["metadata"]["uid"] == record.raw["metadata"]["uid"]
             activity.verified &= bool(same)
-            activity.parsed = None
+            activity.parsed = activity.draft = None
             activity.write_in_doubt = False
             activity.children.doubt()
         digest = raw and self.kind.digest(raw)

@@ -12,7 +12,7 @@ from framework_ctl.cluster.protocol import Cluster
 from framework_ctl.controller.cache import ChildSink, JobCache
 from framework_ctl.controller.holds import backoff
 from framework_ctl.controller.informer import Informer, Key
-from framework_ctl.controller.queue import WorkQueue
+from framework_ctl.controller.queue import Rank, WorkQueue
 from framework_ctl.controller.reconciler import Next, Reconciler
 from framework_ctl.controller.reporter import Reporter, about
 from framework_ctl.controller.requests import Requests
@@ -66,7 +66,7 @@ class KindLoop(Generic[Job]):
         self.busy = 0
         # Is given the result and the seconds of each round.
         self.timed: Callable[[str, float], None] | None = None
-        self.queue = WorkQueue(self._is_new)
+        self.queue = WorkQueue(self._rank)
         self.cache = JobCache(kind, self.queue.add, self._reporter.deleted)
         self.informers = [Informer(cluster, kind.resource, namespace, kind.selector, self.cache)] + [
             Informer(cluster, child.resource, namespace, child.selector, ChildSink(self.cache, child))
@@ -76,9 +76,11 @@ class KindLoop(Generic[Job]):
             cluster, controller.requests, self.cache, self._reporter, controller.clock
         )
 
-    def _is_new(self, key: Key) -> bool:
+    def _rank(self, key: Key) -> Rank:
         record = self.cache.records.get(key)
-        return record is None or record.raw is None or record.finished or not record.raw.get("status")
+        if record is None or record.raw is None or record.finished:
+            return Rank.FINISHED
+        return Rank.STARTED if record.raw.get("status") else Rank.NEW
 
     async def run(self) -> None:
         try:

@@ -3,29 +3,36 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from enum import IntEnum
 
 from framework_ctl.controller.informer import Key
 
-# While both wait, this many started jobs are served for each new one.
-_STARTED_PER_NEW = 16
+# While jobs of several ranks wait, each rank is served this many times for each time that the next one is.
+_TURNS_PER_RANK = 16
 # A timer that is shorter than the loop's clock can tell fires early, and its job would spin until it is due.
 _SHORTEST_WAIT = 0.001
 
 
-class WorkQueue:
-    """Started jobs go ahead of new ones, so a burst finishes what it began. Neither kind starves."""
+class Rank(IntEnum):
+    STARTED = 0
+    NEW = 1
+    FINISHED = 2
 
-    def __init__(self, is_new: Callable[[Key], bool]) -> None:
-        self._is_new = is_new
+
+class WorkQueue:
+    """A burst finishes what it began before it begins more, and tidies up last. No rank starves."""
+
+    def __init__(self, rank: Callable[[Key], Rank]) -> None:
+        self._rank = rank
         self._loop = asyncio.get_running_loop()
-        self._started: deque[Key] = deque()
-        self._new: deque[Key] = deque()
+        self._lines: list[deque[Key]] = [deque() for _ in Rank]
+        # How often each line has been served since a later one was.
+        self._turns = [0] * len(Rank)
         self._ready = asyncio.Semaphore(0)
         self._wanted: set[Key] = set()
         # With a worker, or resting after one.
         self._busy: set[Key] = set()
         self._timers: dict[Key, asyncio.TimerHandle] = {}
-        self._served = 0
 
     def __len__(self) -> int:
         return len(self._wanted)
@@ -37,14 +44,15 @@ class WorkQueue:
                 self._push(key)
 
     def _push(self, key: Key) -> None:
-        (self._new if self._is_new(key) else self._started).append(key)
+        self._lines[self._rank(key)].append(key)
         self._ready.release()
 
     async def get(self) -> Key:
         await self._ready.acquire()
-        self._served += 1
-        new_first = self._new and (not self._started or self._served % (_STARTED_PER_NEW + 1) == 0)
-        key = (self._new if new_first else self._started).popleft()
+        waiting = [rank for rank, line in enumerate(self._lines) if line]
+        rank = next((each for each in waiting if self._turns[each] < _TURNS_PER_RANK), waiting[-1])
+        self._turns[: rank + 1] = [*[0] * rank, self._turns[rank] + 1]
+        key = self._lines[rank].popleft()
         self._wanted.remove(key)
         self._busy.add(key)
         if timer := self._timers.pop(key, None):

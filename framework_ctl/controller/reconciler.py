@@ -29,6 +29,7 @@ class Next(NamedTuple):
 
 
 AGAIN = Next(0)
+_TIDY_AFTER = 1.0
 
 
 class Pace(NamedTuple):
@@ -42,7 +43,7 @@ class Pace(NamedTuple):
 
     @classmethod
     def of(cls, weight: int) -> "Pace":
-        return cls(0.5 + weight / 1000, 0.5 + weight / 2500, weight / 25_000 if weight > 100 else 0)
+        return cls(0.5 + weight / 1000, 0.5 + weight / 2500, weight / 12_000 if weight > 250 else 0)
 
 
 class UnpermittedEffect(Exception):
@@ -76,44 +77,46 @@ class Reconciler(Generic[Job]):
         except InvalidObject as error:
             return await self._reject(key, record, record.raw, error)
         consumed = activity.children.consumed()
-        plan = self._kind.sync(job, activity.children.seen, self._clock())
+        plan = self._kind.sync(
+            activity.draft.job if activity.draft else job, activity.children.seen, self._clock()
+        )
+        plan.follow(activity.draft)
         pace = Pace.of(plan.weight)
         wakes = [] if plan.wake_at is None else [self._loop.time() + plan.wake_at - plan.now]
         effects, waiting = self._split(job, plan.effects)
 
         wrote = False
-        if plan.job is job:
-            activity.unsaved_since = None
-        else:
-            activity.unsaved_since = activity.unsaved_since or self._loop.time()
+        if plan.job is not job:
+            activity.unsaved_since = activity.unsaved_since if activity.draft else self._loop.time()
             due = activity.unsaved_since + pace.patience
             needed = plan.urgent or activity.write_in_doubt or not all(effect.patient for effect in waiting)
+            activity.draft = None
             if needed or self._loop.time() >= due:
                 if not await self._store(key, record, record.raw, plan):
                     return AGAIN
-                wrote, job, activity.unsaved_since = True, plan.job, None
+                wrote, job = True, plan.job
                 effects, waiting = self._split(job, plan.effects)
             else:
+                activity.draft = plan
                 wakes.append(due)
         if plan.job is job:
             if waiting:
                 raise UnpermittedEffect(
                     f"no stored state of {waiting[0].subject} permits {waiting[0].action}"
                 )
-            if not plan.blind and not any(isinstance(effect, Lookup) for effect in effects):
+            if not any(isinstance(effect, Lookup) for effect in effects):
                 activity.children.settle(consumed)
+        if record.finished and wrote:
+            # What follows a job's end is planned from the stored end, and goes behind other jobs' work.
+            return AGAIN
 
-        if effects := self._unheld(record, effects, wakes):
+        if effects := self._ready(record, effects, wakes):
             if not wrote:
                 if _needs_proof(effects, activity.verified) and await self._refresh(key, record):
                     return AGAIN
                 if plan.job is job:
                     self._reporter.planned(self._kind.resource, record.raw, plan)
-            await self._act(key, record, effects, pace)
-            return AGAIN
-        if record.finished and wrote:
-            # What follows a job's end, such as its expiry, is planned from the stored end.
-            return AGAIN
+            return Next(0, pace.rest) if await self._act(key, record, effects, pace) else AGAIN
         if record.finished and not plan.effects:
             self._cache.retire(key)
         return Next(min(wakes) - self._loop.time() if wakes else None, pace.rest)
@@ -129,18 +132,25 @@ class Reconciler(Generic[Job]):
                 waiting.append(effect)
         return permitted, waiting
 
-    def _unheld(self, record: Record[Job], effects: Sequence[Effect], wakes: list[float]) -> list[Effect]:
-        """The effects that may run now, the patient ones last. Adds when the others may."""
-        now, holds = self._loop.time(), record.active().holds
-        ready = []
+    def _ready(self, record: Record[Job], effects: Sequence[Effect], wakes: list[float]) -> list[Effect]:
+        """The effects to run now, the patient ones last. Adds when the others may run."""
+        now, activity = self._loop.time(), record.active()
+        pressing: list[Effect] = []
+        patient: list[Effect] = []
         for effect in effects:
-            if (until := holds.until(effect)) > now:
+            if (until := activity.holds.until(effect)) > now:
                 wakes.append(until)
             else:
-                ready.append(effect)
-        return sorted(ready, key=lambda effect: isinstance(effect, Change) and effect.patient)
+                (patient if isinstance(effect, Change) and effect.patient else pressing).append(effect)
+        # Tidying up is done in batches, so that it seldom stands in the way of a job's next step.
+        activity.tidy_at = (activity.tidy_at or now + _TIDY_AFTER) if patient else 0
+        if activity.tidy_at > now and record.raw and not record.finished:
+            wakes.append(activity.tidy_at)
+            return pressing
+        return pressing + patient
 
-    async def _act(self, key: Key, record: Record[Job], effects: Sequence[Effect], pace: Pace) -> None:
+    async def _act(self, key: Key, record: Record[Job], effects: Sequence[Effect], pace: Pace) -> bool:
+        """Returns whether the round was long enough for all of them."""
         activity, raw, end = record.active(), record.raw, self._loop.time() + pace.round
         runner = EffectRunner(
             self._cluster,
@@ -154,6 +164,7 @@ class Reconciler(Generic[Job]):
         await runner.run(effects, lambda: record.raw is raw and self._loop.time() < end)
         if any(isinstance(effect, Change) and effect.action == Action.EXPIRE for effect in effects):
             await self._refresh(key, record)
+        return self._loop.time() < end
 
     async def _store(self, key: Key, record: Record[Job], raw: JSON, plan: Plan[Job]) -> bool:
         """Returns whether the plan is now the newest version of the job."""
@@ -215,7 +226,7 @@ class Reconciler(Generic[Job]):
             self._cache.retire(key)
             return Next()
         wakes: list[float] = []
-        if not (effects := self._unheld(record, planned, wakes)):
+        if not (effects := self._ready(record, planned, wakes)):
             return Next(min(wakes) - self._loop.time())
         if not await self._refresh(key, record):
             await self._act(key, record, effects, Pace.of(len(effects)))

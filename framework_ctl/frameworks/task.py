@@ -217,7 +217,9 @@ class Task(RetriedAttempt[TaskStatus]):
         timeout = self.role.pod_graceful_deletion_timeout_sec
         if marked is None:
             deletion = self.deletion(child)
-            deletion.patient = pods.has_ended(child) and is_settled(self.status, self.spec)
+            deletion.patient = (
+                pods.has_ended(child) and not self.gang.ending and is_settled(self.status, self.spec)
+            )
             self.effects.append(deletion)
         elif (
             timeout is not None

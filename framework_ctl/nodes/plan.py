@@ -68,6 +68,14 @@ class Plan(Generic[Job]):
     def __post_init__(self) -> None:
         self.stamp = stamp(self.now)
 
+    def follow(self, draft: "Plan[Job] | None") -> None:
+        """Takes over what an earlier plan, which this one went on from, has yet to report."""
+        if draft:
+            self.moves[:0] = draft.moves
+            self.notices[:0] = draft.notices
+            self.samples[:0] = draft.samples
+            self.snapshots[:0] = draft.snapshots
+
     def due(self, at: float) -> bool:
         """Whether that time has come. If not, the job is synced again when it does."""
         if self.now >= at:

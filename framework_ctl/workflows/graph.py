@@ -99,8 +99,10 @@ class Graph:
 
     def id_for(self, name: str) -> str:
         """Argo's ID for the name, unless another name with the same hash already has it."""
+        if name in self._ids:
+            return self._ids[name]
         candidates = (names.node_id(self._workflow, name, collisions) for collisions in count())
-        return self._ids.get(name) or next(each for each in candidates if each not in self.nodes)
+        return next(each for each in candidates if each not in self.nodes)
 
     def edit(self, node_id: str) -> NodeStatus:
         if node_id not in self.edited:

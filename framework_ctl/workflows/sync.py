@@ -60,7 +60,7 @@ def sync(job: WorkflowJob, seen: Seen, now: float, config: Config, ledger: Ledge
         plan.effects += step.effects
     run.memo.flush(job.meta.namespace, run.graph.unfinished)
     clean_up(plan, seen, {step.name for step in run.steps.values() if step.claims_name})
-    plan.weight = len(run.graph.unfinished) + len(run.graph.nodes) // 10
+    plan.weight = len(run.graph.unfinished) + len(run.graph.nodes) // 5
     return plan
 
 
