@@ -145,6 +145,12 @@ class Children:
             else:
                 self._drop(resource, name)
 
+    def forget_refusals(self) -> None:
+        """Nothing that was refused is wanted any more."""
+        for resource, entries in list(self.seen.items()):
+            for name in [name for name, entry in entries.items() if entry.refusal and entry.obj is None]:
+                self._drop(resource, name)
+
     def retire(self) -> None:
         """The job wants nothing more: keeps only what the watch will remove."""
         for resource, entries in list(self.seen.items()):

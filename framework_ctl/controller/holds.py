@@ -42,3 +42,8 @@ class Holds:
     def succeeded(self, effect: Effect) -> None:
         if self._failed:
             self._failed.pop((effect.resource, effect.name, type(effect)), None)
+
+    def forget_failures(self, now: float) -> None:
+        """Nothing that failed is wanted any more."""
+        self._failed.clear()
+        self._in_doubt = {name: until for name, until in self._in_doubt.items() if until > now}

@@ -72,14 +72,13 @@ class Reconciler(Generic[Job]):
         if record.raw is None:
             return await self._clean_up(key, record)
         activity = record.active()
+        consumed = activity.children.consumed()
         try:
             job = activity.parsed = activity.parsed or self._kind.parse(record.raw)
+            latest = activity.draft.job if activity.draft else job
+            plan = self._kind.sync(latest, activity.children.seen, self._clock())
         except InvalidObject as error:
             return await self._reject(key, record, record.raw, error)
-        consumed = activity.children.consumed()
-        plan = self._kind.sync(
-            activity.draft.job if activity.draft else job, activity.children.seen, self._clock()
-        )
         plan.follow(activity.draft)
         pace = Pace.of(plan.weight)
         wakes = [] if plan.wake_at is None else [self._loop.time() + plan.wake_at - plan.now]
@@ -119,6 +118,9 @@ class Reconciler(Generic[Job]):
             return Next(0, pace.rest) if await self._act(key, record, effects, pace) else AGAIN
         if record.finished and not plan.effects:
             self._cache.retire(key)
+        elif plan.job is job and not plan.effects:
+            activity.children.forget_refusals()
+            activity.holds.forget_failures(self._loop.time())
         return Next(min(wakes) - self._loop.time() if wakes else None, pace.rest)
 
     def _split(self, stored: Job, effects: Sequence[Effect]) -> tuple[list[Effect], list[Change]]:

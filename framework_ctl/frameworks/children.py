@@ -5,6 +5,7 @@ import re
 import orjson
 
 from framework_ctl.api.base import ObjectMeta
+from framework_ctl.api.errors import InvalidObject, Problem
 from framework_ctl.api.framework_status import FrameworkAttemptStatus, TaskRoleStatus, TaskStatus
 from framework_ctl.api.resources import CONFIG_MAP, FRAMEWORK, JSON, owner_reference
 
@@ -87,9 +88,16 @@ def build_pod(template: JSON, variables: dict[str, str], more_env: dict[str, str
         {"name": "FC_POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}},
         {"name": "FC_TASK_ATTEMPT_INSTANCE_UID", "value": f"{variables[TASK_ATTEMPT]}_$(FC_POD_UID)"},
     ]
-    for container in [*(spec.get("initContainers") or ()), *(spec.get("containers") or ())]:
-        container["env"] = env + (container.get("env") or [])
+    for container in _listed(spec, "initContainers") + _listed(spec, "containers"):
+        container["env"] = env + _listed(container, "env")
         container["terminationMessagePolicy"] = (
             container.get("terminationMessagePolicy") or "FallbackToLogsOnError"
         )
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def _listed(parent: JSON, field: str) -> list[JSON]:
+    items = parent.get(field) or []
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        raise InvalidObject([Problem((field,), "expected a list of mappings")])
+    return items

@@ -114,9 +114,10 @@ class Kind(Protocol[Job]):
         """Raises InvalidObject."""
 
     def reject(self, raw: JSON, error: InvalidObject, now: float) -> JSON | None:
-        """What to store, if anything, so that an object that can't be parsed or encoded shows why."""
+        """What to store, if anything, so that an object that can't be parsed, synced or encoded shows why."""
 
-    def sync(self, job: Job, seen: Seen, now: float) -> Plan[Job]: ...
+    def sync(self, job: Job, seen: Seen, now: float) -> Plan[Job]:
+        """Raises InvalidObject."""
 
     def encode(self, job: Job, raw: JSON) -> JSON:
         """The body of the update that stores `job`, which was planned from `raw`. Raises InvalidObject."""

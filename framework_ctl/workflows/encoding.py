@@ -5,8 +5,8 @@ import gzip
 
 import orjson
 
-from framework_ctl.api.errors import InvalidObject, Problem
 from framework_ctl.api.resources import JSON
+from framework_ctl.workflows.errors import StatusTooLarge
 from framework_ctl.workflows.job import WorkflowJob
 from framework_ctl.workflows.record import TOO_LARGE, condition
 
@@ -15,12 +15,6 @@ COMPRESS_FROM = 2**20
 # etcd stores 1.5 MiB. The rest is room for the server's own fields and for a client's edits.
 MAX_BYTES = 1_450_000
 _FINISHED = ("Succeeded", "Failed", "Error", "Skipped", "Omitted")
-
-
-class StatusTooLarge(InvalidObject):
-    def __init__(self) -> None:
-        message = f"it outgrew {MAX_BYTES} bytes even when compressed; use fewer nodes or smaller outputs"
-        super().__init__([Problem(("status",), message)])
 
 
 def encode(job: WorkflowJob, raw: JSON) -> JSON:
@@ -47,7 +41,9 @@ def encode(job: WorkflowJob, raw: JSON) -> JSON:
             status["compressedNodes"] = packed.decode()
             return body
     if not ending:
-        raise StatusTooLarge
+        raise StatusTooLarge(
+            f"it outgrew {MAX_BYTES} bytes even when compressed; use fewer nodes or smaller outputs"
+        )
     # With no node to account for them, the pods are swept.
     return body
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from framework_ctl.api.limits import MAX_NODES, MAX_TEMPLATE_DEPTH
+from framework_ctl.api.limits import MAX_TEMPLATE_DEPTH
 from framework_ctl.api.resources import JSON
 from framework_ctl.api.workflow import MemoizationStatus, NodeStatus, NodeType, Waiting
 from framework_ctl.expressions.durations import parse_duration
@@ -83,8 +83,6 @@ def _begin(frame: Frame) -> None:
     run, call, template = frame.run, frame.call, frame.template
     if frame.depth > MAX_TEMPLATE_DEPTH:
         raise StepError(f"templates are nested more than {MAX_TEMPLATE_DEPTH} deep")
-    if len(run.graph.nodes) >= MAX_NODES:
-        raise StepError(f"the workflow has reached the limit of {MAX_NODES} nodes")
     kind = node_type(template)
     if retry_strategy(run.job, template) and not call.is_attempt:
         kind = NodeType.RETRY

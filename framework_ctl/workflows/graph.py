@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
+from framework_ctl.api.limits import MAX_NODES
 from framework_ctl.api.workflow import NodeStatus, NodeType
 from framework_ctl.nodes.plan import Plan
 from framework_ctl.workflows import names
+from framework_ctl.workflows.errors import StatusTooLarge
 from states.workflow import COMPLETED, ENDS, GROUP, Phase, PhaseTrigger
 
 UNFINISHED = (Phase.PENDING, Phase.RUNNING)
@@ -56,6 +58,11 @@ def is_counted(node: NodeStatus) -> bool:
 
 def template_of(node: NodeStatus) -> str:
     return str((node.template_ref or {}).get("template", node.template_name))
+
+
+def check_node_count(nodes: int) -> None:
+    if nodes > MAX_NODES:
+        raise StatusTooLarge(f"it would have more than {MAX_NODES} nodes; use fewer nodes")
 
 
 class Graph:
@@ -122,6 +129,7 @@ class Graph:
         self, name: str, kind: NodeType, boundary: str, parents: Iterable[str], **fields: Any
     ) -> NodeStatus:
         """A new Pending node."""
+        check_node_count(len(self.nodes) + 1)
         node_id = self.id_for(name)
         inner = name.removeprefix(self.nodes[boundary].name) if boundary else name
         if boundary and kind != NodeType.STEP_GROUP:

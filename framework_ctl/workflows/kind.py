@@ -17,7 +17,8 @@ from framework_ctl.nodes.pods import has_ended, pick, trim_metadata, trim_pod
 from framework_ctl.nodes.sighting import Seen
 from framework_ctl.workflows import names
 from framework_ctl.workflows.cleanup import release_abandoned
-from framework_ctl.workflows.encoding import StatusTooLarge, encode
+from framework_ctl.workflows.encoding import encode
+from framework_ctl.workflows.errors import StatusTooLarge
 from framework_ctl.workflows.graph import is_dormant, is_finished, runs_pod
 from framework_ctl.workflows.job import WHOLE, WorkflowJob
 from framework_ctl.workflows.ledger import Claims, Key, Ledger, Ticket

@@ -10,7 +10,13 @@ from framework_ctl.expressions.scope import ABSENT, Scope
 from framework_ctl.expressions.tags import render
 from framework_ctl.workflows.calls import fail, pass_over
 from framework_ctl.workflows.errors import FAULTS, NotYet
-from framework_ctl.workflows.graph import UNSUCCESSFUL, is_finished, is_fulfilled, outcome_of
+from framework_ctl.workflows.graph import (
+    UNSUCCESSFUL,
+    check_node_count,
+    is_finished,
+    is_fulfilled,
+    outcome_of,
+)
 from framework_ctl.workflows.hooks import run_hooks
 from framework_ctl.workflows.loops import Item, aggregate, expand, is_loop
 from framework_ctl.workflows.run import Call, Frame
@@ -81,6 +87,9 @@ class Body:
                     return None
             fail(self.run, call, str(error))
             return None
+        # Items that a limit holds back have no nodes yet, and cost as much.
+        self.run.loop_items += len(items)
+        check_node_count(self.run.loop_items)
         if not items and node is None:
             pass_over(self.run, call, Phase.SKIPPED, "Skipped, empty params")
             return None

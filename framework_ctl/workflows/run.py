@@ -73,6 +73,8 @@ class Run:
         self.partial = False
         # Whether a limit or a lock held a node back in the current walk.
         self.held_back = False
+        # How many items of loops the current walk has come across.
+        self.loop_items = 0
 
     def home_of(self, call: Call) -> str:
         return call.boundary.home if call.boundary else self.library.local

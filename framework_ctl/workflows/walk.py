@@ -16,7 +16,7 @@ def walk(run: Run) -> Verdict | None:
     graph, waiting = run.graph, run.locks.waiting
     while True:
         endings, run.held_back, run.partial, run.visited = graph.endings, False, False, set()
-        run.locks.waiting = dict(waiting)
+        run.locks.waiting, run.loop_items = dict(waiting), 0
         verdict = _walk_once(run)
         # A node that finishes may make room for one that was passed over, or leave a daemon without a use.
         daemons = any(graph[node_id].daemoned for node_id in graph.unfinished)

@@ -281,3 +281,11 @@ async def test_a_status_that_can_not_fit_ends_in_a_small_error(world):
     status = await job.finished(within=60)
     assert status["phase"] == "Error" and "even when compressed" in status["message"]
     assert all(start.ended for start in world.kubelet.starts)
+
+
+@in_world
+async def test_loops_that_would_make_too_many_nodes_are_refused_before_they_are_walked(world):
+    loops = [step(f"s{n}", withSequence={"count": 10_000}) for n in range(100)]
+    status = await world.run(workflow(steps(loops), parallelism=1))
+    assert (status["phase"], world.started) == ("Error", [])
+    assert "use fewer nodes" in status["message"]
