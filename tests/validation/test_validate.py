@@ -1,4 +1,5 @@
 import random
+import sys
 
 import pytest
 import yaml
@@ -212,7 +213,7 @@ def test_a_long_chain_needs_no_recursion():
 
 def test_deep_nesting_from_a_cluster_is_a_problem_and_no_exception():
     nested = []
-    for _ in range(2000):
+    for _ in range(2 * sys.getrecursionlimit()):
         nested = [nested]
     (found,) = validate(spec({"container": {"image": "i", "args": nested}}))
     assert str(found) == "spec: is nested too deeply"
