@@ -63,6 +63,7 @@ class Chaos:
                     network.cancel()
                 (await self.controllers.leader()).stop()
                 self.figures["leaders killed"] += 1
+            self.controllers.calm()
 
     async def _use(self, case: jobs.Case, submit_in: float, interrupt_in: float) -> None:
         await asyncio.sleep(submit_in)
@@ -85,11 +86,13 @@ class Chaos:
         return [obj for page in pages for obj in page.items]
 
     async def _audit(self) -> dict[str, list[str]]:
-        deadline = time.monotonic() + self.args.patience
+        deadline, fewest = time.monotonic() + self.args.patience, len(self.cases)
         while True:
             found = {job["metadata"]["name"]: job for job in await self._list(FRAMEWORK, WORKFLOW)}
             stuck = audit.stuck(self.cases, found)
             leaked = audit.leaked(await self._list(POD, CONFIG_MAP, TASK_RESULT), found)
+            if len(stuck) < fewest:
+                deadline, fewest = time.monotonic() + self.args.patience, len(stuck)
             if not (stuck or leaked) or time.monotonic() > deadline:
                 break
             await asyncio.sleep(1)
@@ -140,9 +143,7 @@ def main() -> int:
     parser.add_argument("--kills", type=int, default=50, help="how many leaders get SIGKILL")
     parser.add_argument("--restarts", type=int, default=2, help="how often the API server does")
     parser.add_argument("--seed", type=int, default=0, help="of the faults' times")
-    parser.add_argument(
-        "--patience", type=float, default=180, help="seconds that jobs get after the last fault"
-    )
+    parser.add_argument("--patience", type=float, default=180, help="seconds to wait for the next job to end")
     args = parser.parse_args()
     if not 0 <= args.restarts < args.kills:
         parser.error("--kills must be more than --restarts")

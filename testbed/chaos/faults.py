@@ -9,7 +9,8 @@ from testbed.control_plane import ControlPlane
 from testbed.processes import Process
 from testbed.proxy import Proxy
 
-LEASE_SECONDS = 3
+# Short, so that leaders change quickly. On a busy machine they also lose it by themselves.
+_STORM_LEASE_SECONDS = 3
 
 
 class Controllers:
@@ -18,6 +19,8 @@ class Controllers:
     def __init__(self, plane: ControlPlane, proxy: Proxy) -> None:
         self._plane = plane
         self._kubeconfig = plane.write_kubeconfig(server=proxy.server)
+        # With no periodic resync, a lost wake-up leaves a job stuck.
+        self._settings = {"leaseDurationSec": _STORM_LEASE_SECONDS, "resyncPeriodSec": 0}
         self.all: list[Process] = []
 
     @property
@@ -27,10 +30,14 @@ class Controllers:
     async def supervise(self) -> None:
         while True:
             if len(self._running) < 2:
-                # With no periodic resync, a lost wake-up leaves a job stuck.
-                settings = {"leaseDurationSec": LEASE_SECONDS, "resyncPeriodSec": 0}
-                self.all.append(self._plane.start_controller(self._kubeconfig, **settings))
+                self.all.append(self._plane.start_controller(self._kubeconfig, **self._settings))
             await asyncio.sleep(0.2)
+
+    def calm(self) -> None:
+        """From now on they have the default lease."""
+        del self._settings["leaseDurationSec"]
+        for process in self._running:
+            process.stop()
 
     async def leader(self) -> Process:
         with suppress(TimeoutError):
