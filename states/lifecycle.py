@@ -15,6 +15,7 @@ class Action(StrEnum):
     DELETE = "delete"
     FORCE_DELETE = "force-delete"
     HALT = "halt"
+    SUSPEND = "suspend"
     RELEASE = "release"
     MEMOIZE = "memoize"
     SWEEP = "sweep"
@@ -27,7 +28,9 @@ ACTIONS = {
     "or the pod that deletes a finished Workflow's artifacts.",
     Action.DELETE: "Delete the pod or ConfigMap, gracefully and by UID.",
     Action.FORCE_DELETE: "Delete a pod with no grace period, after `podGracefulDeletionTimeoutSec`.",
-    Action.HALT: "End a Workflow's pod through its deadline, which keeps the pod and its logs.",
+    Action.HALT: "End a Workflow's pod through its deadline, which keeps the pod and its logs; "
+    "or stop a step's Framework.",
+    Action.SUSPEND: "Suspend or resume a step's Framework, as its Workflow is.",
     Action.RELEASE: "Label a Workflow's pod completed, drop its finalizer, apply podGC, delete its result.",
     Action.MEMOIZE: "Save a success in the memoization cache.",
     Action.SWEEP: "Remove a leftover that belongs to no current attempt.",

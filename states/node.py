@@ -9,20 +9,21 @@ from states.lifecycle import Action, Actor, Edge, Lifecycle, State
 NODE = Lifecycle(
     "node",
     "A Framework's task and a Workflow's pod step each run one pod per attempt. A task's pod is deleted when "
-    "it ends. A step's pod is kept, and each retry of a step is a node of its own.",
+    "it ends. A step's pod is kept, and each retry of a step is a node of its own. "
+    "A `framework` step has a Framework in place of the pod.",
     [
         State(S.CREATION_PENDING, "The attempt is stored. Its pod is not recorded, and may exist. "
               "A task gets none until its role's `dependsOn` has held.",
               (Action.CREATE,)),
         State(S.CREATION_REQUESTED, "The pod was created, and has not reached the cache."),
-        State(S.PREPARING, "The pod exists, and has not started."),
-        State(S.RUNNING, "The pod has started."),
+        State(S.PREPARING, "The pod exists, and has not started.", (Action.SUSPEND,)),
+        State(S.RUNNING, "The pod has started.", (Action.SUSPEND,)),
         State(S.AWAITING_RESULT,
               "Steps only: the pod has ended, and its outputs are still to be reported or memoized.",
               (Action.MEMOIZE,)),
         State(S.DELETION_PENDING, "The outcome is stored, so the pod may go.", (Action.DELETE, Action.HALT)),
         State(S.DELETION_REQUESTED, "The server has accepted the request to end the pod.", (Action.DELETE,)),
-        State(S.DELETING, "The pod is being deleted.", (Action.FORCE_DELETE,)),
+        State(S.DELETING, "The pod is being deleted.", (Action.FORCE_DELETE, Action.HALT)),
         State(S.ATTEMPT_COMPLETED, "Nothing of the attempt runs. A retry may be waiting for its delay."),
         State(S.COMPLETED, "The last attempt is over. Nothing runs, or will.", (Action.RELEASE,)),
     ],

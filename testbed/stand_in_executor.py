@@ -23,7 +23,7 @@ def orders_of(pod: JSON) -> JSON:
 def task_result(pod: JSON, *, complete: bool = True) -> JSON | None:
     """Stdout and every output file hold the container's `args`, joined by spaces."""
     orders = orders_of(pod)
-    if "result" not in orders:
+    if "result" not in orders or len(set(orders.get("onlyIf", ()))) > 1:
         return None
     target, text = orders["result"], " ".join(main_container(pod).get("args", ())).replace("$$", "$")
     outputs: JSON = {"parameters": [{"name": name, "value": text} for name, *_ in orders["parameters"]]}
@@ -43,7 +43,8 @@ def task_result(pod: JSON, *, complete: bool = True) -> JSON | None:
             "name": target["name"],
             "namespace": target["namespace"],
             "labels": labels,
-            "annotations": target["annotations"],
+            "annotations": target["annotations"]
+            | ({layout.REPORTER: pod["metadata"]["uid"]} if target.get("signed") else {}),
             "ownerReferences": [owner | {"name": target["workflow"], "uid": target["workflowUID"]}],
         },
         "outputs": outputs,

@@ -5,6 +5,7 @@ from typing import Any
 
 from framework_ctl.api.resources import JSON, WORKFLOW
 from framework_ctl.api.workflow import WorkflowStatus
+from testbed.frameworks import role
 from testbed.kubelet import ANNOTATION
 
 
@@ -16,6 +17,18 @@ def pod(name: str = "say", outcome: Any = None, *, silent: bool = False, **field
         "metadata": {"annotations": {ANNOTATION: told} | ({"testbed/silent": ""} if silent else {})},
         "inputs": {"parameters": [{"name": "text", "default": ""}]},
         "container": {"image": "busybox", "command": ["echo"], "args": ["{{inputs.parameters.text}}"]},
+    } | fields
+
+
+def gang(*roles: JSON, name: str = "gang", options: JSON | None = None, **fields: Any) -> JSON:
+    """A `framework` template whose tasks output its input `text`."""
+    listed = list(roles or [role()])
+    for each in listed:
+        each["task"]["pod"]["spec"]["containers"][0] |= pod()["container"]
+    return {
+        "name": name,
+        "inputs": pod()["inputs"],
+        "framework": {"taskRoles": listed} | (options or {}),
     } | fields
 
 

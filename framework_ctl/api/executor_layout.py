@@ -20,6 +20,8 @@ API_SOCKET = "FRAMEWORK_CTL_API_SOCKET"
 # A local pod with this annotation may act on objects. Its token is `NAME/UID`, from the variable.
 RESOURCE_ACCESS = "framework-ctl/resource-access"
 LOCAL_TOKEN = f"{PRIVATE}TOKEN"
+# On the result of a Framework's task: the UID of the pod that wrote it.
+REPORTER = "framework-ctl/reporter"
 
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 PULL_SECRETS = "/var/run/secrets/framework-ctl/pull"

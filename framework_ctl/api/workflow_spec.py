@@ -320,6 +320,8 @@ class Template(Spec):
     suspend: SuspendTemplate | None = None
     data: Data | None = None
     http: HTTP | None = None
+    # Checked against `FrameworkTemplate` once its tags have values.
+    framework: JSON | None = None
     plugin: JSON | None = None
     volumes: list[Volume] = Field(default_factory=list)
     init_containers: list[UserContainer] = Field(default_factory=list)
@@ -346,6 +348,11 @@ class Template(Spec):
     pending_timeout: str = ""
     pod_resources: ResourceRequirements | None = None
     resource_claims: list[PodResourceClaim] = Field(default_factory=list)
+
+    @property
+    def framework_body(self) -> Any:
+        """Argo's clients drop `framework` when they rewrite a Workflow, but keep `plugin.framework`."""
+        return (self.plugin or {}).get("framework") if self.framework is None else self.framework
 
 
 class TTLStrategy(Spec):

@@ -10,7 +10,7 @@ from framework_ctl.api.fields import Kubernetes
 from framework_ctl.api.names import MAX_NAME_LENGTH, check_metadata
 from framework_ctl.api.parsing import MAX_PROBLEMS, parse, suggest, unknown_field
 from framework_ctl.api.resources import FRAMEWORK, JSON, WORKFLOW
-from framework_ctl.cli.embedded import Miscased, check_embedded
+from framework_ctl.cli.embedded import Miscased, Tagged, check_embedded
 from framework_ctl.cli.errors import Finding
 from framework_ctl.cli.manifests import Manifest
 
@@ -47,7 +47,7 @@ def check(manifests: Sequence[Manifest], *, running: bool = False) -> list[Findi
         model = _spec_model(manifest.kind)
         if (spec := _parsed(model, manifest.raw, "spec", problems)) and manifest.kind != FRAMEWORK.kind:
             workflows.append((manifest, metadata, spec))
-        problems += islice(_check_object(manifest, model, parsed=bool(spec)), MAX_PROBLEMS)
+        problems += islice(_check_object(manifest, model, spec), MAX_PROBLEMS)
         for problem in problems:
             # FrameworkController's own examples, and NNI, have such keys in their pods.
             tolerated = manifest.kind == FRAMEWORK.kind and isinstance(problem, Miscased)
@@ -113,18 +113,31 @@ def _check_metadata(manifest: Manifest, metadata: ObjectMeta, running: bool) -> 
         yield manifest.finding(problem, warning=open_to_change and not running)
 
 
-def _check_object(manifest: Manifest, model: Any, parsed: bool) -> Iterator[Problem]:
+def _check_object(manifest: Manifest, model: Any, spec: Any) -> Iterator[Problem]:
     raw = manifest.raw
     yield from (Problem((key,), unknown_field(key, _TOP_LEVEL)) for key in raw if key not in _TOP_LEVEL)
     yield from check_embedded(model, raw.get("spec"), ("spec",))
-    if parsed and manifest.kind == FRAMEWORK.kind:
-        for index, role in enumerate(raw["spec"].get("taskRoles") or ()):
-            yield from _check_pod(role["task"]["pod"], ("spec", "taskRoles", index, "task", "pod"))
+    if spec and manifest.kind == FRAMEWORK.kind:
+        yield from _check_roles(raw["spec"], ("spec",))
+    elif spec:
+        from framework_ctl.workflows.validation.frameworks import bodies
+
+        for body, path in bodies(spec, ("spec",)):
+            yield from (each for each in _check_roles(body, path) if not isinstance(each, Tagged))
+
+
+def _check_roles(spec: Any, path: tuple[str | int, ...]) -> Iterator[Problem]:
+    """What is malformed around the pods is for the models to say."""
+    roles = spec.get("taskRoles") if isinstance(spec, dict) else None
+    for index, role in enumerate(roles if isinstance(roles, list) else ()):
+        match role:
+            case {"task": {"pod": dict(pod)}}:
+                yield from _check_pod(pod, (*path, "taskRoles", index, "task", "pod"))
 
 
 def _check_pod(pod: JSON, path: tuple[str | int, ...]) -> list[Problem]:
     problems = list(islice(check_embedded(Kubernetes("PodTemplateSpec"), pod, path), MAX_PROBLEMS))
-    if len(problems) == MAX_PROBLEMS or not all(isinstance(problem, Miscased) for problem in problems):
+    if len(problems) == MAX_PROBLEMS or not all(isinstance(each, Miscased | Tagged) for each in problems):
         return problems
     spec = pod.get("spec") or {}
     if not spec.get("containers"):

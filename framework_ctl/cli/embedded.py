@@ -38,6 +38,10 @@ def _types() -> dict[str, dict[str, str]]:
     return types
 
 
+class Tagged(Problem):
+    """A quantity that has a tag in it."""
+
+
 def check_embedded(annotation: Any, value: Any, path: Path = ()) -> Iterator[Problem]:
     """Walks raw JSON beside its model's types, and checks whatever is marked `Kubernetes`."""
     if isinstance(annotation, Kubernetes):
@@ -64,7 +68,8 @@ def _check(kind: str, value: Any, path: Path) -> Iterator[Problem]:
     if kind in _SCALARS:
         allowed, expected = _SCALARS[kind]
         if type(value) not in allowed or (kind == "Quantity" and not _QUANTITY.fullmatch(str(value).strip())):
-            yield Problem(path, wrong_type(expected, value))
+            tagged = kind == "Quantity" and isinstance(value, str) and "{{" in value
+            yield (Tagged if tagged else Problem)(path, wrong_type(expected, value))
     elif kind.startswith("[]"):
         if not isinstance(value, list):
             yield Problem(path, wrong_type("a list", value))

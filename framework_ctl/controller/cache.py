@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Generic
 
-from framework_ctl.api.resources import JSON, Resource
+from framework_ctl.api.resources import FRAMEWORK, JSON, Resource
 from framework_ctl.controller.children import Children
 from framework_ctl.controller.holds import Holds
 from framework_ctl.controller.informer import Key, key_of, version_of
@@ -113,7 +113,8 @@ class ChildSink(Generic[Job]):
         self._child = child
 
     def shown(self, obj: JSON, deleted: bool) -> None:
-        if deleted:
+        # A step's Framework is a job too, whose own cache tells of its deletion.
+        if deleted and self._child.resource != FRAMEWORK:
             self._cache.deleted(self._child.resource, obj)
         namespace, name = key_of(obj)
         key = namespace, obj["metadata"]["labels"][self._child.job_label]

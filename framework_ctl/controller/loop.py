@@ -87,8 +87,10 @@ class KindLoop(Generic[Job]):
             async with asyncio.TaskGroup() as tasks:
                 for informer in self.informers:
                     tasks.create_task(informer.run())
-                for informer in self.informers:
-                    await informer.synced.wait()
+                # A kind that is not installed holds nothing up: that a cache lacks an object proves nothing.
+                for informer in self.informers[1:]:
+                    await informer.answered.wait()
+                await self.informers[0].synced.wait()
                 # More workers than requests would only take new jobs out of the queue ahead of started ones.
                 for _ in range(self.workers):
                     tasks.create_task(self._work())

@@ -66,6 +66,8 @@ class Reporter:
             "annotations": identity["annotations"],
             "ownerReferences": [{"apiVersion": _API_VERSION, **owner}],
         }
+        if identity.get("signed"):
+            metadata["annotations"] = identity["annotations"] | {layout.REPORTER: os.environ["FC_POD_UID"]}
         content = {key: value for key, value in (("outputs", outputs), ("progress", progress)) if value}
         whole = {"apiVersion": _API_VERSION, "kind": "WorkflowTaskResult", "metadata": metadata, **content}
         patch: JSON = _BLANK | whole | ({"outputs": _BLANK_OUTPUTS | outputs} if outputs else {})

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from framework_ctl.executor.progress import Progress
 
 IMAGE_CONFIG = f"{layout.SHARED}/image.json"
+_REPORTING = ("captureResult", "parameters", "progress", "outputs", "logs", "result")
 
 
 def run_step(orders: JSON, arguments: list[str]) -> int:
@@ -25,6 +26,9 @@ def run_step(orders: JSON, arguments: list[str]) -> int:
     environment = user_environment()
     # The image's OpenSSL settings are for its own copy of the library, not for ours.
     os.environ["OPENSSL_CONF"] = os.devnull
+    # The tasks of a role share their orders, and only one of them reports.
+    if len(set(orders.get("onlyIf", ()))) > 1:
+        orders = {key: value for key, value in orders.items() if key not in _REPORTING}
     member = None
     if "member" in orders:
         from framework_ctl.executor.members import Member

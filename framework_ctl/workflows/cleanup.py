@@ -1,10 +1,22 @@
-"""What becomes of pods and results once their outcome is stored, and of a Workflow once it is finished."""
+"""What becomes of pods and results once their outcome is stored, and of a Workflow once it is finished.
+
+A step's Framework counts as a pod here.
+"""
 
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from contextlib import suppress
 
 from framework_ctl.api.labels import matches, object_selector
-from framework_ctl.api.resources import JSON, POD, TASK_RESULT, WORKFLOW, Propagation, Resource, owned_by
+from framework_ctl.api.resources import (
+    FRAMEWORK,
+    JSON,
+    POD,
+    TASK_RESULT,
+    WORKFLOW,
+    Propagation,
+    Resource,
+    owned_by,
+)
 from framework_ctl.api.times import seconds
 from framework_ctl.api.workflow import NodeStatus
 from framework_ctl.expressions.durations import parse_duration
@@ -27,11 +39,17 @@ def _live(seen: Seen, resource: Resource) -> Iterator[JSON]:
     return (each.obj for each in seen.get(resource, {}).values() if each.obj and not each.gone)
 
 
+def _pods(seen: Seen) -> Iterator[tuple[Resource, JSON]]:
+    return ((resource, pod) for resource in (POD, FRAMEWORK) for pod in _live(seen, resource))
+
+
 def _label_path(label: str) -> str:
     return "/metadata/labels/" + label.replace("/", "~1")
 
 
-def _release(pod: JSON, action: Action, subject: Hashable, *, settled: bool) -> Patch | None:
+def _release(
+    resource: Resource, pod: JSON, action: Action, subject: Hashable, *, settled: bool
+) -> Patch | None:
     """One patch labels the pod and drops our finalizer. None if that is done already."""
     metadata = pod["metadata"]
     finalizers = metadata.get("finalizers", [])
@@ -45,21 +63,21 @@ def _release(pod: JSON, action: Action, subject: Hashable, *, settled: bool) -> 
         operations += pods.finalizer_removal(pod, names.FINALIZER)
     elif "deletionTimestamp" in metadata or not operations:
         return None
-    return Patch(POD, metadata["name"], action, subject, True, uid=metadata["uid"], body=operations)
+    return Patch(resource, metadata["name"], action, subject, True, uid=metadata["uid"], body=operations)
 
 
 def release_abandoned(seen: Seen) -> list[Effect]:
     """Lets the garbage collector have the pods of a Workflow that is gone."""
-    held = (pod for pod in _live(seen, POD) if names.FINALIZER in pod["metadata"].get("finalizers", ()))
-    return [patch for pod in held if (patch := _release(pod, Action.RELEASE, WHOLE, settled=True))]
+    held = (each for each in _pods(seen) if names.FINALIZER in each[1]["metadata"].get("finalizers", ()))
+    return [patch for each in held if (patch := _release(*each, Action.RELEASE, WHOLE, settled=True))]
 
 
 def clean_up(plan: Plan[WorkflowJob], seen: Seen, claimed: Collection[str]) -> None:
     """`plan.job` is the Workflow as planned. `claimed` names the pods that unfinished steps follow."""
     job = plan.job
     nodes = job.status.nodes
-    for pod in _live(seen, POD):
-        if pod["metadata"]["name"] not in claimed and (effect := _tidy_pod(plan, nodes, pod)):
+    for resource, pod in _pods(seen):
+        if pod["metadata"]["name"] not in claimed and (effect := _tidy_pod(plan, nodes, resource, pod)):
             plan.effects.append(effect)
     for result in _live(seen, TASK_RESULT):
         metadata = result["metadata"]
@@ -82,20 +100,24 @@ def _permit(job: WorkflowJob, node: NodeStatus | None) -> tuple[Action, Hashable
     return (Action.RELEASE, node.id) if node and is_finished(node) else (Action.SWEEP, WHOLE)
 
 
-def _tidy_pod(plan: Plan[WorkflowJob], nodes: Mapping[str, NodeStatus], pod: JSON) -> Effect | None:
+def _tidy_pod(
+    plan: Plan[WorkflowJob], nodes: Mapping[str, NodeStatus], resource: Resource, pod: JSON
+) -> Effect | None:
     job, metadata = plan.job, pod["metadata"]
     marked = "deletionTimestamp" in metadata
     if not owned_by(pod, job.meta.uid):
         # It is from an earlier Workflow of the same name.
         orphaned = not metadata.get("ownerReferences") and names.FINALIZER in metadata.get("finalizers", ())
-        return _release(pod, Action.SWEEP, WHOLE, settled=True) if marked or orphaned else None
+        return _release(resource, pod, Action.SWEEP, WHOLE, settled=True) if marked or orphaned else None
     action, subject = _permit(job, nodes.get(metadata["annotations"].get(names.NODE_ID)))
     if marked:
-        return _release(pod, action, subject, settled=True)
+        return _release(resource, pod, action, subject, settled=True)
     due = plan.now if action == Action.SWEEP or not pods.has_ended(pod) else _collection_time(job, pod)
     if due is not None and due != _UNDECIDED and plan.due(due):
-        return Delete(POD, metadata["name"], action, subject, action != Action.SWEEP, uid=metadata["uid"])
-    return _release(pod, action, subject, settled=due is None)
+        return Delete(
+            resource, metadata["name"], action, subject, action != Action.SWEEP, uid=metadata["uid"]
+        )
+    return _release(resource, pod, action, subject, settled=due is None)
 
 
 def _collection_time(job: WorkflowJob, pod: JSON) -> float | None:

@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+from typing import Any
 
 import orjson
 
@@ -15,6 +16,8 @@ COMPRESS_FROM = 2**20
 # etcd stores 1.5 MiB. The rest is room for the server's own fields and for a client's edits.
 MAX_BYTES = 1_450_000
 _FINISHED = ("Succeeded", "Failed", "Error", "Skipped", "Omitted")
+# The keys that lead from a Workflow to its templates.
+_HOLDERS = ("spec", "status", "storedWorkflowTemplateSpec", "templates", "steps", "dag", "tasks", "inline")
 
 
 def encode(job: WorkflowJob, raw: JSON) -> JSON:
@@ -26,7 +29,11 @@ def encode(job: WorkflowJob, raw: JSON) -> JSON:
     }
     status = job.status.model_dump(mode="json", exclude_defaults=True)
     body = raw | {"metadata": metadata, "status": status}
-    if len(orjson.dumps(body)) < COMPRESS_FROM:
+    text = orjson.dumps(body)
+    if b'"framework":' in text and not job.problem:
+        body = _portable(body)
+        status = body["status"]
+    if len(text) < COMPRESS_FROM:
         return body
     nodes = status.pop("nodes", {})
     ending = condition(job.status, TOO_LARGE) is not None
@@ -46,6 +53,18 @@ def encode(job: WorkflowJob, raw: JSON) -> JSON:
         )
     # With no node to account for them, the pods are swept.
     return body
+
+
+def _portable(value: Any) -> Any:
+    """Each `framework` becomes `plugin.framework`, which Argo's clients keep when they rewrite a Workflow."""
+    if not isinstance(value, dict):
+        return [_portable(each) for each in value] if isinstance(value, list) else value
+    moved = value | {key: _portable(value[key]) for key in _HOLDERS if key in value}
+    if stored := moved.get("storedTemplates"):
+        moved["storedTemplates"] = {key: _portable(template) for key, template in stored.items()}
+    if moved.get("framework") is not None and moved.get("plugin") is None:
+        moved["plugin"] = {"framework": moved.pop("framework")}
+    return moved
 
 
 def _without(node: JSON, fields: tuple[str, ...], always: bool) -> JSON:

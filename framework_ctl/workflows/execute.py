@@ -27,6 +27,7 @@ from states.workflow import Phase
 _RUNNERS: dict[NodeType, Callable[[Frame], None]] = {
     NodeType.POD: run_pod,
     NodeType.HTTP: run_pod,
+    NodeType.PLUGIN: run_pod,
     NodeType.STEPS: run_steps,
     NodeType.DAG: run_dag,
     NodeType.RETRY: run_retries,

@@ -54,6 +54,8 @@ class Duties:
     output_artifacts: Sequence[JSON] = ()
     # The complete location, such as {"s3": {...}}, that receives the output of `main` as `main-logs`.
     log_location: JSON | None = None
+    # For a Framework's role: of its tasks, only the one in whose pod these two texts are equal reports.
+    only_if: tuple[str, str] | None = None
 
     @property
     def uploads(self) -> bool:
@@ -174,7 +176,9 @@ def _command_orders(container: JSON, settings: ExecutorSettings) -> JSON:
 
 
 def duty_orders(pod: JSON, duties: Duties, *, report: bool = False) -> JSON:
-    orders: JSON = {
+    # This comes first, so that no cut between the variables that carry the orders can fall inside it.
+    orders: JSON = {"onlyIf": duties.only_if} if duties.only_if else {}
+    orders |= {
         "captureResult": duties.capture_result,
         "parameters": duties.parameters,
         "progress": duties.progress,
@@ -189,7 +193,7 @@ def duty_orders(pod: JSON, duties: Duties, *, report: bool = False) -> JSON:
             "workflowUID": duties.workflow_uid,
             "labels": dict(duties.labels),
             "annotations": dict(duties.annotations),
-        }
+        } | ({"signed": True} if duties.only_if else {})
     return orders
 
 

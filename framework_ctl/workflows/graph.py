@@ -15,7 +15,7 @@ from states.workflow import COMPLETED, ENDS, GROUP, Phase, PhaseTrigger
 
 UNFINISHED = (Phase.PENDING, Phase.RUNNING)
 UNSUCCESSFUL = (Phase.FAILED, Phase.ERROR)
-_WITH_POD = (NodeType.POD, NodeType.HTTP)
+_WITH_POD = (NodeType.POD, NodeType.HTTP, NodeType.PLUGIN)
 _COUNTED = (*_WITH_POD, NodeType.STEPS, NodeType.DAG)
 
 

@@ -6,9 +6,10 @@ from collections.abc import Hashable, Iterable, Sequence
 from framework_ctl.api.base import ObjectMeta
 from framework_ctl.api.config import Config
 from framework_ctl.api.errors import InvalidObject
+from framework_ctl.api.executor_layout import REPORTER
 from framework_ctl.api.limits import MAX_TEMPLATE_DEPTH
 from framework_ctl.api.parsing import dump, parse
-from framework_ctl.api.resources import CLAIM, DISRUPTION_BUDGET, JSON, POD, TASK_RESULT, WORKFLOW
+from framework_ctl.api.resources import CLAIM, DISRUPTION_BUDGET, FRAMEWORK, JSON, POD, TASK_RESULT, WORKFLOW
 from framework_ctl.api.workflow import SynchronizationStatus, Verdict, WorkflowStatus
 from framework_ctl.api.workflow_spec import WorkflowSpec
 from framework_ctl.nodes.effects import Effect
@@ -19,6 +20,7 @@ from framework_ctl.workflows import names
 from framework_ctl.workflows.cleanup import release_abandoned
 from framework_ctl.workflows.encoding import encode
 from framework_ctl.workflows.errors import StatusTooLarge
+from framework_ctl.workflows.framework_child import trim_framework
 from framework_ctl.workflows.graph import is_dormant, is_finished, runs_pod
 from framework_ctl.workflows.job import WHOLE, WorkflowJob
 from framework_ctl.workflows.ledger import Claims, Key, Ledger, Ticket
@@ -34,7 +36,15 @@ from states.lifecycle import Action
 from states.node import NODE
 from states.workflow import COMPLETED, GROUP, Phase
 
-_ANNOTATIONS = (names.NODE_ID, names.RUN, names.TRAITS, names.VERDICT, names.PROGRESS)
+_ANNOTATIONS = (
+    names.NODE_ID,
+    names.RUN,
+    names.TRAITS,
+    names.VERDICT,
+    names.PROGRESS,
+    names.OUTPUT_TASK,
+    REPORTER,
+)
 
 
 def _child_metadata(obj: JSON) -> JSON:
@@ -49,6 +59,10 @@ def _child_metadata(obj: JSON) -> JSON:
 def _trim_pod(pod: JSON) -> JSON:
     trimmed = trim_pod(pod, _child_metadata(pod))
     return trimmed | {"shares": resource_shares(pod) if has_ended(trimmed) else {}}
+
+
+def _trim_framework(framework: JSON) -> JSON:
+    return trim_framework(framework, _child_metadata(framework))
 
 
 def _trim_belonging(obj: JSON) -> JSON:
@@ -72,12 +86,8 @@ class Workflows:
         self.selector = f"{names.INSTANCE_LABEL}={instance}" if instance else f"!{names.INSTANCE_LABEL}"
         ours = f"{names.WORKFLOW_LABEL},{self.selector}"
         self.children: Sequence[Child] = (
-            Child(
-                POD,
-                f"{ours},!{names.SETTLED_LABEL}",
-                names.WORKFLOW_LABEL,
-                _trim_pod,
-            ),
+            Child(POD, f"{ours},!{names.SETTLED_LABEL}", names.WORKFLOW_LABEL, _trim_pod),
+            Child(FRAMEWORK, f"{ours},!{names.SETTLED_LABEL}", names.WORKFLOW_LABEL, _trim_framework),
             Child(TASK_RESULT, ours, names.WORKFLOW_LABEL, _trim_result),
             *(
                 Child(each, names.WORKFLOW_LABEL, names.WORKFLOW_LABEL, _trim_belonging)

@@ -1,5 +1,7 @@
 """Labels, annotations and names. Argo's clients work these out again, so their forms are fixed."""
 
+import re
+
 _ARGO = "workflows.argoproj.io/"
 WORKFLOW_LABEL = _ARGO + "workflow"
 PHASE_LABEL = _ARGO + "phase"
@@ -24,6 +26,9 @@ ARTIFACT_FINALIZER = _ARGO + "artifact-gc"
 RUN = "framework-ctl/run"
 # On a pod: "result" if it reports one, "daemon" if it is one, and "set" if it is a container set.
 TRAITS = "framework-ctl/traits"
+# On a step's Framework: the task whose outputs are the step's, as `<role>-<index>`. Its traits are "result",
+# "outputs" if the step can't do without that result, and "progress" if the task reports any.
+OUTPUT_TASK = "framework-ctl/output-task"
 # On a pod that was halted: its node's outcome.
 VERDICT = "framework-ctl/verdict"
 # On a pod for which nothing is left to do. It takes the pod out of the controller's watch.
@@ -49,3 +54,9 @@ def pod_name(workflow: str, template: str, node: str, name_format: str) -> str:
         return node
     prefix = f"{workflow}-{template}" if template else workflow
     return f"{prefix[:242]}-{node.rpartition('-')[2]}"
+
+
+def framework_name(pod: str, node: str) -> str:
+    """From the name that the node's pod would have. It must be a DNS label, and never the Workflow's own."""
+    stem, _, number = (pod, "", str(fnv1a(node))) if pod == node else pod.rpartition("-")
+    return f"{re.sub('[^a-z0-9]+', '-', stem.lower())[:52].rstrip('-')}-{number}"

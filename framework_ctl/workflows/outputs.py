@@ -29,7 +29,8 @@ def collect_outputs(template: Template, scope: Scope) -> JSON | None:
 
 def declared_outputs(template: Template, kind: NodeType, scope: Scope) -> JSON | None:
     """The output parameters that a node holds from its start. A result or a client gives their values."""
-    if kind not in (NodeType.POD, NodeType.HTTP, NodeType.SUSPEND) or not template.outputs.parameters:
+    leaves = (NodeType.POD, NodeType.HTTP, NodeType.PLUGIN, NodeType.SUSPEND)
+    if kind not in leaves or not template.outputs.parameters:
         return None
     declared = [dump(each) for each in template.outputs.parameters]
     defaults = {each.name: each.default for each in template.inputs.parameters if each.default is not None}

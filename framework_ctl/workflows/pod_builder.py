@@ -38,15 +38,19 @@ _FROM_BOUNDARY = ("nodeSelector", "affinity", "tolerations")
 _FROM_WORKFLOW = ("imagePullSecrets", "hostNetwork", "dnsPolicy", "dnsConfig")
 
 
-def build_pod(frame: Frame) -> JSON:
-    """Raises InvalidObject."""
+def build_child(frame: Frame) -> JSON:
+    """The step's pod, or its Framework. Raises InvalidObject."""
     try:
-        return _PodBuilder(frame).build()
+        if frame.template.framework_body is not None:
+            from framework_ctl.workflows.framework_builder import FrameworkBuilder
+
+            return FrameworkBuilder(frame).build()
+        return PodBuilder(frame).build()
     except FAULTS as error:
         raise InvalidObject([Problem((), str(error))]) from error
 
 
-class _PodBuilder:
+class PodBuilder:
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
         self.job = job = frame.run.job
@@ -60,10 +64,7 @@ class _PodBuilder:
     def build(self) -> JSON:
         frame, template, config = self.frame, self.frame.template, self.frame.run.config
         metadata = self._metadata()
-        spec = self._spec(metadata["annotations"])
-        for patch in (self.job.spec.pod_spec_patch, template.pod_spec_patch):
-            spec = patched(spec, render_document(patch, self.scope))
-        spec = self._with_volumes(spec)
+        spec = self._completed(self._spec(metadata["annotations"]))
         action = action_of(frame)
         duties = duties_of(frame, metadata, spec, self._instance())
         kinds = {"result": duties.reports or action, "daemon": template.daemon, "set": template.container_set}
@@ -90,8 +91,7 @@ class _PodBuilder:
         instance = self.frame.run.config.instance_id
         return {names.INSTANCE_LABEL: instance} if instance else {}
 
-    def _metadata(self) -> JSON:
-        frame, meta = self.frame, self.job.meta
+    def _given_metadata(self) -> tuple[JSON, JSON]:
         given = [
             render_tree(each or {}, self.scope)
             for each in (self.workflow.get("podMetadata"), self.template.get("metadata"))
@@ -100,6 +100,11 @@ class _PodBuilder:
             {key: value for each in given for key, value in each.get(section, {}).items()}
             for section in ("labels", "annotations")
         )
+        return labels, annotations
+
+    def _metadata(self) -> JSON:
+        frame, meta = self.frame, self.job.meta
+        labels, annotations = self._given_metadata()
         labels |= {names.WORKFLOW_LABEL: meta.name, names.COMPLETED_LABEL: "false"} | self._instance()
         if frame.call.exit_handler:
             labels[names.ON_EXIT_LABEL] = "true"
@@ -118,7 +123,7 @@ class _PodBuilder:
         }
 
     def _spec(self, annotations: JSON) -> JSON:
-        template, workflow = self.template, self.workflow
+        template = self.template
         containers = self._main_containers()
         main = next((each for each in containers if each["name"] == MAIN), containers[-1])
         annotations.setdefault("kubectl.kubernetes.io/default-container", main["name"])
@@ -135,7 +140,14 @@ class _PodBuilder:
             spec["initContainers"] = helpers
         if source := main.pop("source", ""):
             _stage_script(spec, main, annotations, source)
-        boundary = self.frame.call.boundary
+        if (deadline := self.frame.template.active_deadline_seconds) is not None:
+            spec["activeDeadlineSeconds"] = whole_number(deadline, self.scope, "activeDeadlineSeconds")
+        return spec | self._inherited()
+
+    def _inherited(self) -> JSON:
+        """The fields of a pod spec that the template, what contains it, or the workflow gives."""
+        template, workflow, boundary = self.template, self.workflow, self.frame.call.boundary
+        spec: JSON = {}
         for field, (in_template, in_workflow) in _INHERITED.items():
             choices = [(template.get(in_template), self.scope), (workflow.get(in_workflow), self.scope)]
             if boundary and field in _FROM_BOUNDARY:
@@ -149,9 +161,13 @@ class _PodBuilder:
         )
         if aliases := [*workflow.get("hostAliases", ()), *template.get("hostAliases", ())]:
             spec["hostAliases"] = render_tree(aliases, self.scope)
-        if (deadline := self.frame.template.active_deadline_seconds) is not None:
-            spec["activeDeadlineSeconds"] = whole_number(deadline, self.scope, "activeDeadlineSeconds")
-        return _avoiding(spec, self.frame.call.avoid_hosts)
+        return spec
+
+    def _completed(self, spec: JSON) -> JSON:
+        spec = _avoiding(spec, self.frame.call.avoid_hosts)
+        for patch in (self.job.spec.pod_spec_patch, self.frame.template.pod_spec_patch):
+            spec = patched(spec, render_document(patch, self.scope))
+        return self._with_volumes(spec)
 
     def _main_containers(self) -> list[JSON]:
         if members := self.template.get("containerSet"):

@@ -53,18 +53,23 @@ def is_of_run(pod: JSON, workflow_uid: str, run_number: str) -> bool:
     return owned_by(pod, workflow_uid) and pod["metadata"]["annotations"].get(names.RUN, "0") == run_number
 
 
-def _halted_with(pod: JSON) -> Verdict | None:
+def halted_with(pod: JSON) -> Verdict | None:
     text = pod["metadata"]["annotations"].get(names.VERDICT)
     return Verdict.model_validate_json(text) if text else None
 
 
 class PodStep(Attempt[Verdict]):
     resource = POD
+    noun = "pod"
+
+    @staticmethod
+    def child_name(run: Run, node: NodeStatus) -> str:
+        return run.pod_name(node.id, template_of(node))
 
     def __init__(self, run: Run, node: NodeStatus) -> None:
-        name = run.pod_name(node.id, template_of(node))
+        name = self.child_name(run, node)
         timeout = run.config.object_local_cache_creation_timeout_sec
-        super().__init__(run.plan, name, sighting(run.seen, POD, name), timeout)
+        super().__init__(run.plan, name, sighting(run.seen, self.resource, name), timeout)
         self.run = run
         self.graph = run.graph
         self.id = node.id
@@ -104,11 +109,13 @@ class PodStep(Attempt[Verdict]):
         if self.state == S.ATTEMPT_COMPLETED:
             self.fire(T.COMPLETE)
 
-    def _merge_result(self) -> JSON | None:
+    def _result(self) -> JSON | None:
         result = sighting(self.run.seen, TASK_RESULT, self.id).obj
-        if result is None or not is_result_of(
-            result, self.child(), self.run.job.meta.uid, self.run.run_number
-        ):
+        ours = result and is_result_of(result, self.child(), self.run.job.meta.uid, self.run.run_number)
+        return result if ours else None
+
+    def _merge_result(self) -> JSON | None:
+        if (result := self._result()) is None:
             return None
         self.graph.update(self.id, outputs=merge_outputs(self.node.outputs, result.get("outputs")))
         if parse_progress(str(result.get("progress"))):
@@ -234,7 +241,7 @@ class PodStep(Attempt[Verdict]):
         ready = all(each.get("ready") for each in child["status"].get("containerStatuses", [{}]))
         if self.state == S.PREPARING and pods.has_run(child) and (ready or not self.daemon):
             self.fire(T.STARTED)
-        if verdict := _halted_with(child):
+        if verdict := halted_with(child):
             self.end(T.STOP, verdict)
         elif not pods.has_ended(child):
             self._explain(pods.waiting_reason(child))
@@ -243,10 +250,9 @@ class PodStep(Attempt[Verdict]):
             if self.daemon and ready and self.state == S.RUNNING and not self.seen.cut_short:
                 self.graph.update(self.id, daemoned=True, pod_ip=child["status"].get("podIP", ""))
         elif not self.seen.cut_short:
-            self._exited(child)
+            self._exited(child, pod_verdict(child))
 
-    def _exited(self, pod: JSON) -> None:
-        verdict = pod_verdict(pod)
+    def _exited(self, pod: JSON, verdict: Verdict) -> None:
         if self.daemon and verdict.phase == Phase.SUCCEEDED:
             verdict = Verdict(phase=Phase.FAILED, message="the daemon ended before the steps that use it")
         self.graph.update(self.id, task_result_synced="result" not in traits(pod), daemoned=None)
@@ -259,11 +265,12 @@ class PodStep(Attempt[Verdict]):
 
     def mishap(self, mishap: Mishap) -> Verdict:
         self.graph.update(self.id, daemoned=None)
-        if (pod := self.child()) and (verdict := _halted_with(pod)):
+        if (pod := self.child()) and (verdict := halted_with(pod)):
             return verdict
         if mishap is Mishap.NEVER_CACHED:
-            return Verdict(phase=Phase.ERROR, message="the pod did not reach the controller's cache in time")
-        return Verdict(phase=Phase.ERROR, message="pod deleted")
+            message = f"the {self.noun} did not reach the controller's cache in time"
+            return Verdict(phase=Phase.ERROR, message=message)
+        return Verdict(phase=Phase.ERROR, message=f"{self.noun} deleted")
 
     def conclude(self, outcome: Verdict) -> None:
         if self._attempt.verdict is None:
@@ -279,8 +286,16 @@ class PodStep(Attempt[Verdict]):
         # Our finalizer holds a deleted pod, whose grace period drops to 0 once its kubelet is done with it.
         if child is None or pods.has_ended(child) or child["metadata"].get("deletionGracePeriodSeconds") == 0:
             return True
+        return self._out_of_patience()
+
+    def _out_of_patience(self) -> bool:
         stuck_from = seconds(self._attempt.since) + _SHUTDOWN_PATIENCE
         return bool(self.run.shutdown) and self.state in ENDING and self.plan.due(stuck_from)
+
+    def _verdict_mark(self) -> JSON:
+        verdict = self._attempt.verdict
+        assert verdict is not None
+        return {"metadata": {"annotations": {names.VERDICT: verdict.model_dump_json()}}}
 
     def remove(self, child: JSON) -> None:
         """The pod gets its verdict before it is deleted, since a client's write may erase the stored one."""
@@ -289,12 +304,7 @@ class PodStep(Attempt[Verdict]):
             if not child["spec"].get("nodeName") or not self.seen.watched:
                 super().remove(child)
             return
-        verdict = self._attempt.verdict
-        assert verdict is not None
-        halt = {
-            "metadata": {"annotations": {names.VERDICT: verdict.model_dump_json()}},
-            "spec": {"activeDeadlineSeconds": 1},
-        }
+        halt = self._verdict_mark() | {"spec": {"activeDeadlineSeconds": 1}}
         self.effects.append(
             Patch(POD, self.name, Action.HALT, self.id, uid=child["metadata"]["uid"], body=halt)
         )

@@ -11,7 +11,7 @@ from framework_ctl.nodes import pods
 from framework_ctl.workflows.graph import Graph
 from states.workflow import Phase
 
-_WORK = (NodeType.POD, NodeType.CONTAINER, NodeType.SUSPEND, NodeType.HTTP)
+_WORK = (NodeType.POD, NodeType.CONTAINER, NodeType.SUSPEND, NodeType.HTTP, NodeType.PLUGIN)
 _UNITS = {"memory": 100 * 2**20, "storage": 10 * 2**30, "ephemeral-storage": 10 * 2**30}
 _SUFFIXES = {"m": 1e-3} | {each: 1000.0**power for power, each in enumerate("kMGTP", 1)}
 _SUFFIXES |= {f"{each}i": 1024.0**power for power, each in enumerate("KMGTP", 1)}

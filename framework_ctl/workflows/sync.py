@@ -11,13 +11,13 @@ from framework_ctl.workflows.belongings import claim_volumes, provide, withdraw
 from framework_ctl.workflows.cleanup import clean_up, expire
 from framework_ctl.workflows.errors import FAULTS, NotYet
 from framework_ctl.workflows.execute import execute
+from framework_ctl.workflows.framework_step import step_for
 from framework_ctl.workflows.graph import UNSUCCESSFUL, is_finished, runs_pod
 from framework_ctl.workflows.job import WorkflowJob
 from framework_ctl.workflows.ledger import Ledger
 from framework_ctl.workflows.locks import locks_of
 from framework_ctl.workflows.lookups import Lookups
 from framework_ctl.workflows.metrics import measure
-from framework_ctl.workflows.pod_step import PodStep
 from framework_ctl.workflows.progress import add_up_progress, add_up_resources
 from framework_ctl.workflows.record import TOO_LARGE, Record, condition
 from framework_ctl.workflows.run import Run
@@ -78,7 +78,7 @@ def _assess_pods(run: Run) -> None:
     graph = run.graph
     for node_id in list(graph.unfinished):
         if runs_pod(graph[node_id]):
-            run.steps[node_id] = PodStep(run, graph[node_id])
+            run.steps[node_id] = step_for(run, graph[node_id])
             run.steps[node_id].assess()
     _release_locks(run)
 

@@ -27,6 +27,8 @@ _BODIES = {
     "data": NodeType.POD,
     "http": NodeType.HTTP,
     "suspend": NodeType.SUSPEND,
+    "framework": NodeType.PLUGIN,
+    "plugin": NodeType.PLUGIN,
 }
 _BODY_KEYS = {Template.model_fields[body].alias for body in _BODIES}
 

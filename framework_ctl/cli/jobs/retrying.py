@@ -83,10 +83,17 @@ async def recover(cluster: Cluster, job: JobView) -> None:
     if job.resource == FRAMEWORK:
         await _recover_tasks(cluster, job, lost)
         return
+    for framework in await _listed(cluster, FRAMEWORK, job):
+        await _recover_tasks(cluster, view_of(framework), [pod for pod in lost if _is_task(pod)])
+    lost = [pod for pod in lost if not _is_task(pod)]
     nodes = {pod["metadata"]["annotations"].get(names.NODE_ID) for pod in lost}
     body = rewritten(job, lambda workflow, now: continued(workflow, nodes, now))
     # The status goes first: until its pod is gone, a step is still seen to have been cut off.
     await _delete_stale(cluster, view_of(await cluster.update(job.resource, body)), lost)
+
+
+def _is_task(pod: JSON) -> bool:
+    return TASK_UID in pod["metadata"]["annotations"]
 
 
 async def _recover_tasks(cluster: Cluster, job: JobView, lost: list[JSON]) -> None:

@@ -22,7 +22,7 @@ from framework_ctl.local.folder import Job, Run, StateFolder
 from framework_ctl.local.run_store import RunStore
 from framework_ctl.local.store import Change
 from framework_ctl.local.tasks import alongside
-from framework_ctl.workflows.names import INSTANCE_LABEL
+from framework_ctl.workflows.names import INSTANCE_LABEL, OUTPUT_TASK
 
 # Called with a job, one of its pods, a container's name and a line of output.
 OnOutput = Callable[[JobView, JSON, str, bytes], None]
@@ -165,7 +165,11 @@ class Session:
                 if self._on_output and (job := self._owners.get((namespace, label, name))):
                     self._on_output(job, pod, container, line)
                     return
-            jobs = (view_of(raw) for kind in (FRAMEWORK, WORKFLOW) for raw in self.cluster.objects(kind))
+            objects = (raw for kind in (FRAMEWORK, WORKFLOW) for raw in self.cluster.objects(kind))
+            # The pods of a step's Framework speak for its Workflow.
+            jobs = (
+                view_of(raw) for raw in objects if OUTPUT_TASK not in raw["metadata"].get("annotations", ())
+            )
             self._owners |= {(job.namespace, job.pod_label, job.name): job for job in jobs}
 
 

@@ -24,6 +24,7 @@ from states.workflow import GROUP, Phase
 _ITEM = re.compile(r"(?:\[\d+\])?\.([^.(]+)\((\d+):")
 _BACKOFF = re.compile(r"Backoff for ([\d.e+]+) seconds")
 _GROUP_INDEX = re.compile(r"\[\d+\](?=\.)")
+_BLAMED_TASK = re.compile(r"([a-z0-9]+-\d+): ")
 _SHUT_DOWN = "workflow shutdown with strategy"
 # Messages that say only what the rows show.
 _NO_NEWS = ("child '", "Stopped with strategy")
@@ -37,6 +38,14 @@ def _rule(node: NodeStatus) -> Rule:
     elif node.message.startswith("Max duration"):
         name = "max-duration"
     return next(rule for rule in RULES if rule.name == name)
+
+
+def _show_gang(row: Row, node: NodeStatus) -> None:
+    """A `framework` step has many pods. Its row names the one that its failure came from."""
+    task = _BLAMED_TASK.match(node.message)
+    row.pod = f"{names.framework_name(row.pod, node.id)}-{task[1]}" if task else ""
+    if node.phase == Phase.RUNNING and node.progress:
+        row.message = f"{node.progress} done; {node.message}".removesuffix("; ")
 
 
 class WorkflowView(JobView):
@@ -113,6 +122,8 @@ class WorkflowView(JobView):
             row.pod, row.host = names.pod_name(self.name, template, node.id, form), node.host_node_name
             row.machine, row.state = NODE, state_of(node)
             row.since = node.attempt.since if node.attempt else row.since
+            if node.type == NodeType.PLUGIN:
+                _show_gang(row, node)
         row.children = list(self._member_rows(node))
         if node.type == NodeType.RETRY and row.children:
             row.retries, last = len(row.children) - 1, row.children[-1]

@@ -10,6 +10,7 @@ from framework_ctl.api.workflow_spec import Template, WorkflowSpec
 from framework_ctl.workflows.validation.calls import Library, check_arguments, check_supplied
 from framework_ctl.workflows.validation.calls import Resolver as Resolver
 from framework_ctl.workflows.validation.cron import check_cron
+from framework_ctl.workflows.validation.frameworks import body_path
 from framework_ctl.workflows.validation.report import Enough, Report
 from framework_ctl.workflows.validation.templates import check_template
 from framework_ctl.workflows.validation.unsupported import unsupported
@@ -74,6 +75,9 @@ def _check_spec(
         if parameter.value is None and parameter.value_from is None:
             message = f"the parameter {parameter.name!r} has no value; give one with -p"
             report.warn((*path, "arguments", "parameters", index), message)
+
+    if (defaults := spec.template_defaults) and defaults.framework_body is not None:
+        report.error(body_path(defaults, (*path, "templateDefaults")), "can't be given defaults")
 
     specs, entries, complete = [spec], library, purpose != "library"
     if spec.workflow_template_ref:

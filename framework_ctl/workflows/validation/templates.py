@@ -11,6 +11,7 @@ from framework_ctl.api.resources import JSON
 from framework_ctl.api.workflow_spec import ContainerSetTemplate, Parameter, ResourceTemplate, Template
 from framework_ctl.workflows.validation.calls import Library, check_unique
 from framework_ctl.workflows.validation.flow import Flow
+from framework_ctl.workflows.validation.frameworks import check_framework
 from framework_ctl.workflows.validation.graph import check_graph
 from framework_ctl.workflows.validation.report import Report
 from framework_ctl.workflows.validation.values import check_names
@@ -23,7 +24,7 @@ from framework_ctl.workflows.validation.variables import (
 )
 
 _POD_TYPES = ("container", "script", "container_set", "resource", "data")
-_LEAF_TYPES = (*_POD_TYPES, "http", "plugin")
+_LEAF_TYPES = (*_POD_TYPES, "http", "framework", "plugin")
 _FLOW_TYPES = ("steps", "dag")
 _TYPES = (*_LEAF_TYPES, *_FLOW_TYPES, "suspend")
 # Fields that only some types of template can have.
@@ -32,13 +33,16 @@ _ONLY_FOR = {
     "active_deadline_seconds": (*_LEAF_TYPES, "suspend"),
     "timeout": _LEAF_TYPES,
     "pending_timeout": _LEAF_TYPES,
-    "resource_claims": _POD_TYPES,
-    "pod_resources": (*_POD_TYPES, *_FLOW_TYPES, "suspend"),
+    "resource_claims": (*_POD_TYPES, "framework"),
+    "pod_resources": (*_POD_TYPES, *_FLOW_TYPES, "framework", "suspend"),
+    **dict.fromkeys(
+        ("daemon", "init_containers", "sidecars"), tuple(each for each in _TYPES if each != "framework")
+    ),
 }
 _SOURCES = ("path", "jq_filter", "json_path", "parameter", "expression", "supplied")
 # Where an output parameter can come from, by type of template.
 _SOURCES_FOR = {
-    **dict.fromkeys(("container", "script", "container_set"), ("path",)),
+    **dict.fromkeys(("container", "script", "container_set", "framework"), ("path",)),
     **dict.fromkeys(_FLOW_TYPES, ("parameter", "expression")),
     **dict.fromkeys(("http", "data"), ("expression",)),
     "resource": ("jq_filter", "json_path"),
@@ -55,9 +59,13 @@ def check_template(library: Library, template: Template, path: Path, outer: Visi
         found = f"has {' and '.join(spelling[name] for name in types)}, but " if types else ""
         report.error(path, f"{found}needs exactly one of {', '.join(spelling[name] for name in _TYPES)}")
         return
-    (kind,) = types
+    kind = "framework" if template.framework_body is not None else types[0]
     for name, allowed in _ONLY_FOR.items():
-        if kind not in allowed and getattr(template, name) not in (None, "", []):
+        if (
+            kind not in allowed
+            and (value := getattr(template, name)) not in (None, "", [])
+            and value is not False
+        ):
             report.error((*path, spelling[name]), f"can't be used in a {spelling[kind]} template")
     _check_inputs_and_outputs(report, template, kind, path)
     _check_memoize_and_metrics(report, template, path)
@@ -166,8 +174,12 @@ def _check_pod(library: Library, template: Template, kind: str, path: Path) -> N
         report.error((*path, "http"), "needs a url")
     elif template.data and not template.data.source.artifact_paths:
         report.error((*path, "data"), "needs source.artifactPaths")
-    elif template.plugin is not None and len(template.plugin) != 1:
+    elif kind == "framework":
+        check_framework(report, template, path)
+    if template.plugin is not None and len(template.plugin) != 1:
         report.error((*path, "plugin"), "needs exactly one key, the plugin's name")
+    elif kind == "plugin" and "framework" in (template.plugin or ()):
+        report.error((*path, "plugin", "framework"), "needs taskRoles")
     helpers = [
         *_mappings(template.init_containers, (*path, "initContainers")),
         *_mappings(template.sidecars, (*path, "sidecars")),

@@ -41,6 +41,8 @@ _TABLE = Table(UNSUPPORTED)
 
 
 def _asks(value: object) -> bool:
+    if isinstance(value, dict) and list(value) == ["framework"]:
+        return False
     # Go's clients write the kinds of login that they don't use as `{}`.
     return bool(value.model_fields_set if isinstance(value, OAuth2Auth | ClientCertAuth) else value)
 
