@@ -33,7 +33,7 @@ class FrameworkBuilder(PodBuilder):
         source = body.output_role(_AT)
         spec = dump(body)
         spec.pop("outputsFrom", None)
-        metadata = self._metadata() | {"name": frame.run.steps[frame.node_id].name}
+        metadata: JSON = self._metadata() | {"name": frame.run.steps[frame.node_id].name}
         for role, entry in zip(body.task_roles, spec["taskRoles"], strict=True):
             entry["task"]["pod"] = self._task_pod(
                 role, metadata, body.outputs_from if role is source else None
@@ -63,7 +63,8 @@ class FrameworkBuilder(PodBuilder):
     def _task_pod(self, role: TaskRoleSpec, framework: JSON, source: OutputsFrom | None) -> JSON:
         """With `source`, the role has the task that reports, and `framework` gets the traits of its pod."""
         metadata, spec = self._task_metadata(role, framework), self._task_spec(role)
-        known = [each["name"] for each in spec["containers"]]
+        if not (known := [each["name"] for each in spec["containers"]]):
+            raise StepError(f"the pod of role {role.name!r} needs at least one container")
         lead = (source and source.container) or (MAIN if MAIN in known else known[0])
         metadata["annotations"].setdefault("kubectl.kubernetes.io/default-container", lead)
         duties = duties_of(self.frame, metadata, spec, self._instance())
@@ -87,14 +88,13 @@ class FrameworkBuilder(PodBuilder):
         labels |= own.get("labels") or {}
         labels |= {names.WORKFLOW_LABEL: self.job.meta.name, names.SETTLED_LABEL: "true"}
         annotations |= own.get("annotations") or {}
+        annotations[names.RUN] = self.frame.run.run_number
         annotations[names.NODE_NAME] = f"{framework['annotations'][names.NODE_NAME]}.{role.name}-{_INDEX}"
         return own | {"namespace": framework["namespace"], "labels": labels, "annotations": annotations}
 
     def _task_spec(self, role: TaskRoleSpec) -> JSON:
         own = {key: value for key, value in role.pod_spec.items() if value is not None}
-        if not own.get("containers"):
-            raise StepError(f"the pod of role {role.name!r} needs at least one container")
-        spec = {"restartPolicy": "Never"} | self._inherited()
+        spec = {"restartPolicy": "Never", "containers": []} | self._inherited()
         spec |= render_tree({key: value for key, value in own.items() if key not in _CONTAINERS}, self.scope)
         spec |= {key: [self._container(each) for each in own[key]] for key in _CONTAINERS if key in own}
         return self._completed(spec)

@@ -47,7 +47,7 @@ class FrameworkChecks:
         job, require = change.object, self._world.require
         uid, name, status = job["metadata"]["uid"], job["metadata"]["name"], job.get("status")
         self._attempts.forget(uid)
-        if self._world.request and began_deletion(change):
+        if self._world.request and began_deletion(change) and "ownerReferences" not in job["metadata"]:
             self._check_expiry(job)
         if change.type == "DELETED" or not status:
             return

@@ -20,6 +20,7 @@ from testbed.stand_in_executor import main_container
 WORKFLOW_LABEL = "workflows.argoproj.io/workflow"
 NODE_ID = "workflows.argoproj.io/node-id"
 UNFINISHED = ("Pending", "Running")
+WITH_CHILD = ("Pod", "Plugin")
 
 
 def nodes_of(job: JSON | None) -> dict[str, JSON]:
@@ -108,7 +109,7 @@ class WorkflowChecks:
         run = _run_of(change.previous if world.request and change.previous else job)
         for node_id, node in nodes_of(job).items():
             old = before.get(node_id)
-            if node["type"] != "Pod":
+            if node["type"] not in WITH_CHILD:
                 if old or world.request:
                     check_move(world, GROUP, node["name"], old["phase"] if old else "Pending", node["phase"])
             elif old and old["phase"] not in UNFINISHED:
@@ -154,12 +155,14 @@ class WorkflowChecks:
             for output in node.get("outputs", {}).get("parameters", ()):
                 require(output["value"] == wanted, "outcome", f"{name} has the output {output['value']!r}")
         if self._world.fenced:
-            if node.get("message") == "pod deleted":
+            if node.get("message") in ("pod deleted", "framework deleted"):
                 message = f"{name} is said to be deleted, but nobody cut it short"
                 require(any(each.cut_short for each in attempt.children), "outcome", message)
             require(
                 not any(each in attempt.starts for each in self._running(uid)), "over", f"{name} still runs"
             )
+            gangs = {each.annotations.get("FC_FRAMEWORK_UID") for each in self._node.running()}
+            require(all(each.uid not in gangs for each in attempt.children), "over", f"tasks of {name} run")
 
     def _check_expiry(self, job: JSON) -> None:
         kept = job["spec"].get("ttlStrategy", {}).get("secondsAfterCompletion")
@@ -182,6 +185,11 @@ class WorkflowChecks:
         if request and request.verb == "patch":
             halted = change.previous and change.previous["spec"] != obj["spec"]
             needs = Action.HALT if halted else Action.RELEASE
+            if change.previous and change.previous["spec"].get("suspend") != obj["spec"].get("suspend"):
+                needs = Action.SUSPEND
+        elif request and request.verb == "update":
+            # A Framework's own status, which its step's state has no say in.
+            needs = Action.CREATE
         self._attempts.child_changed(self._keys[meta["uid"]], change, needs)
         if change.type == "ADDED":
             self._check_inputs(obj)
@@ -208,7 +216,7 @@ class WorkflowChecks:
             self._daemons.add(meta["uid"])
         elif (holder := _lock_holder(job, node)) is not None:
             self._holders[meta["uid"]] = job["metadata"]["uid"], holder
-        pods = [each for each in nodes_of(job).values() if each["type"] == "Pod" and _has_begun(each)]
+        pods = [each for each in nodes_of(job).values() if each["type"] in WITH_CHILD and _has_begun(each)]
         for earlier in _predecessors(job, node):
             begun = any(_is_within(each["name"], earlier) for each in nodes_of(job).values())
             busy = any(

@@ -12,6 +12,7 @@ from testbed.simulator.check_crons import CRON_LABEL, CronChecks, state_of
 from testbed.simulator.check_frameworks import FrameworkChecks, code_of, tasks_of
 from testbed.simulator.check_workflows import WORKFLOW_LABEL, WorkflowChecks, nodes_of, phase_of
 from testbed.simulator.controllers import LEASE_NAME
+from testbed.simulator.gangs import as_pod_change
 from testbed.simulator.node import RUN, Node
 from testbed.simulator.world import World
 
@@ -28,7 +29,7 @@ class Checker:
 
     def _started(self, start: Start) -> None:
         self._world.note(f"kubelet starts {start.name} {start.uid}")
-        (self._workflows if WORKFLOW_LABEL in start.labels else self._frameworks).started(start)
+        (self._frameworks if "FC_FRAMEWORK_NAME" in start.labels else self._workflows).started(start)
 
     def _changed(self, change: Change) -> None:
         if change.resource == LEASE:
@@ -46,6 +47,8 @@ class Checker:
         labels = meta.get("labels", ())
         if change.resource == FRAMEWORK:
             self._frameworks.job_changed(change)
+            if WORKFLOW_LABEL in labels:
+                self._workflows.child_changed(as_pod_change(change))
         elif change.resource == WORKFLOW:
             self._workflows.job_changed(change)
             if CRON_LABEL in labels:

@@ -7,7 +7,7 @@ from framework_ctl.api.resources import JSON
 from framework_ctl.workflows import rewrites
 from framework_ctl.workflows.job import WorkflowJob
 from framework_ctl.workflows.kind import Workflows
-from testbed.simulator.check_workflows import nodes_of, phase_of
+from testbed.simulator.check_workflows import WITH_CHILD, nodes_of, phase_of
 
 _FAILED = ("Failed", "Error")
 
@@ -60,7 +60,7 @@ def retried(job: JSON, now: str) -> JSON | None:
     name, root = job["metadata"]["name"], nodes_of(job)[job["metadata"]["name"]]
     fresh = {"phase": "Running", "startedAt": now, "finishedAt": None}
     kept = {name: _without(root, "children", "outboundNodes", "outputs") | fresh}
-    return _revived(_with_nodes(job, {} if root["type"] == "Pod" else kept, **fresh | {"phase": ""}))
+    return _revived(_with_nodes(job, {} if root["type"] in WITH_CHILD else kept, **fresh | {"phase": ""}))
 
 
 def restarted(job: JSON, now: str) -> JSON | None:

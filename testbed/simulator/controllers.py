@@ -10,6 +10,7 @@ from framework_ctl.controller.kinds import all_kinds
 from framework_ctl.controller.leader import Leadership, LeadershipLost
 from framework_ctl.controller.loop import Controller
 from framework_ctl.nodes.plan import Plan
+from testbed.simulator.gangs import has_gangs
 from testbed.simulator.link import Link, Wire
 from testbed.simulator.world import NAMESPACE, World
 
@@ -26,6 +27,7 @@ class Process:
         self.link = Link(world, group.wire, name, self.kill)
         used = {job["kind"].removeprefix("Cron") for job in world.scenario.jobs}
         used |= {job["kind"] for job in world.scenario.jobs}
+        used |= {"Framework" for job in world.scenario.jobs if has_gangs(job)}
         kinds = [kind for kind in all_kinds(group.config) if kind.resource.kind in used]
         self.controller = Controller(self.link, kinds, group.config, clock=world.controller_clock)
         self.controller.reporter.listeners.append(self._count_edges)

@@ -16,14 +16,13 @@ RUN = "framework-ctl/run"
 def _attempt_number(pod: JSON) -> int:
     """Read from the pod, so that it does the same whatever has happened to others."""
     marks = pod["metadata"]["annotations"]
-    if NODE_NAME in marks:
-        return int(marks[RUN]) + sum(map(int, re.findall(r"\((\d+)\)", marks[NODE_NAME])))
-    return int(marks["FC_FRAMEWORK_ATTEMPT_ID"]) + int(marks["FC_TASK_ATTEMPT_ID"])
+    counts = [marks.get(each, 0) for each in (RUN, "FC_FRAMEWORK_ATTEMPT_ID", "FC_TASK_ATTEMPT_ID")]
+    return sum(map(int, counts + re.findall(r"\((\d+)\)", marks.get(NODE_NAME, ""))))
 
 
 def output_of(marks: dict[str, str]) -> str:
     """What a step's pod outputs if it succeeds."""
-    return f"{marks[NODE_NAME]} of run {marks[RUN]}"
+    return f"{marks[NODE_NAME].removesuffix('.gang-0')} of run {marks[RUN]}"
 
 
 class Node(Kubelet):

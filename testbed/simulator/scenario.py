@@ -8,6 +8,7 @@ from framework_ctl.api.resources import JSON
 from testbed.simulator.draw_crons import draw_cron
 from testbed.simulator.draw_frameworks import draw_framework
 from testbed.simulator.draw_workflows import draw_workflow
+from testbed.simulator.gangs import with_gangs
 
 # Each has a rate: the share of requests, or of watch events, that it hits.
 REQUEST_FAULTS = ("conflict", "throttle", "error", "timeout", "lost reply", "late", "slow", "quota", "crash")
@@ -124,4 +125,6 @@ def draw(seed: int) -> Scenario:
         scenario.incidents.append(Incident(what, job["metadata"]["name"], *when))
     if scenario.controllers == "elected":
         scenario.incidents.append(Incident("partition", jobs[0]["metadata"]["name"], random.randint(1, 12)))
+    if theme != "cron" and random.random() < 0.2:
+        scenario.jobs = [with_gangs(random, job) if job["kind"] == "Workflow" else job for job in jobs]
     return scenario

@@ -99,7 +99,7 @@ def test_a_run_that_was_killed_goes_on(ctl):
     ],
 )
 def test_lint_names_the_cause(ctl, change, words):
-    done = ctl("lint", ctl.file(pipeline(gang(role("worker", "", 2), **change))), code=1)
+    done = ctl("lint", ctl.file(pipeline(gang(role("worker", "", 2), **change))), code=2)
     assert words in done.stdout + done.stderr
 
 
