@@ -114,8 +114,17 @@ def _tidy_pod(
         return _release(resource, pod, action, subject, settled=True)
     due = plan.now if action == Action.SWEEP or not pods.has_ended(pod) else _collection_time(job, pod)
     if due is not None and due != _UNDECIDED and plan.due(due):
+        patient = action != Action.SWEEP
+        # A cache that lags behind the stored outcome may still show a pod as running.
+        version = metadata["resourceVersion"] if patient and not pods.has_ended(pod) else None
         return Delete(
-            resource, metadata["name"], action, subject, action != Action.SWEEP, uid=metadata["uid"]
+            resource,
+            metadata["name"],
+            action,
+            subject,
+            patient,
+            uid=metadata["uid"],
+            resource_version=version,
         )
     return _release(resource, pod, action, subject, settled=due is None)
 

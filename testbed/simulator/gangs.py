@@ -6,14 +6,18 @@ from framework_ctl.api.resources import JSON
 from framework_ctl.local.store import Change
 
 
-def with_gangs(random: Random, job: JSON) -> JSON:
-    """Some of a Workflow's pod templates become jobs of one or two such pods."""
+def with_gangs(random: Random, job: JSON, determinate: bool) -> JSON:
+    """Some pod templates become jobs of one or two such pods. Which of two fails first is a race."""
 
     def gang(template: JSON) -> JSON:
         if "container" not in template or "daemon" in template or random.random() < 0.4:
             return template
         pod = {"spec": {"containers": [template["container"] | {"name": "main"}]}}
-        role = {"name": "gang", "taskNumber": random.choice([1, 2]), "task": {"pod": pod}}
+        role = {
+            "name": "gang",
+            "taskNumber": 1 if determinate else random.choice([1, 2]),
+            "task": {"pod": pod},
+        }
         body = {"taskRoles": [role], "retryPolicy": {"maxRetryCount": random.choice([0, 1])}}
         rest = {key: value for key, value in template.items() if key != "container"}
         return rest | {"plugin": {"framework": body}}

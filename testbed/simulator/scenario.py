@@ -126,5 +126,7 @@ def draw(seed: int) -> Scenario:
     if scenario.controllers == "elected":
         scenario.incidents.append(Incident("partition", jobs[0]["metadata"]["name"], random.randint(1, 12)))
     if theme != "cron" and random.random() < 0.2:
-        scenario.jobs = [with_gangs(random, job) if job["kind"] == "Workflow" else job for job in jobs]
+        scenario.jobs = [
+            with_gangs(random, job, invisible) if job["kind"] == "Workflow" else job for job in jobs
+        ]
     return scenario
