@@ -73,3 +73,29 @@ def test_artifacts_are_passed_listed_and_collected(controller, pods, s3):
     pods.until(f"{pods.argo}/workflows/flow", lambda _: s3.keys("store") == node_workflows.AFTER_COMPLETION)
     pods.kubectl("delete", "workflow", "flow", "--timeout=100s")
     assert s3.keys("store") == node_workflows.AFTER_DELETION
+
+
+GANG = """
+automountServiceAccountToken: false
+templates:
+  - name: main
+    outputs: {parameters: [{name: who, valueFrom: {path: /tmp/who}}]}
+    framework:
+      outputsFrom: {index: 1}
+      taskRoles:
+        - name: worker
+          taskNumber: 2
+          task:
+            retryPolicy: {maxRetryCount: 1}
+            pod:
+              spec:
+                containers:
+                  - name: main
+                    image: IMAGE
+                    command: [sh, -c, "echo $FC_TASK_INDEX/$FC_TASK_ATTEMPT_ID > /tmp/who; grep /1 /tmp/who"]
+""".replace("IMAGE", images.BUSYBOX)
+
+
+def test_a_framework_step_has_the_outputs_of_its_named_tasks_last_attempt(controller, pods):
+    node = nodes_of(run(pods, GANG))["flow"]
+    assert (node["phase"], parameters_of(node)) == ("Succeeded", {"who": "1/1"}), node
