@@ -105,7 +105,7 @@ RUNS = {
         "the limit is 20000",
     ),
     # Even the smallest nodes fill the status before there are 50,000.
-    "nodes": (many_nodes, 30_000, [60_000], "use fewer nodes"),
+    "nodes": (many_nodes, 30_000, [60_000, 1_000_000], "use fewer nodes"),
     "recursion": (recursive, 100, [102, 10**9], "more than 100 deep"),
     "expression cost": (
         lambda n: saying(f"{{{{=none(1..{n}, # < 0)}}}}"),
