@@ -14,7 +14,7 @@ from framework_ctl.controller.kinds import all_kinds
 from framework_ctl.controller.loop import Controller
 from framework_ctl.local.garbage import collect_garbage
 from framework_ctl.local.store import Store
-from framework_ctl.local.virtual_time import VirtualTimeLoop
+from framework_ctl.local.virtual_time import VirtualTimeLoop, until
 from testbed.kubelet import Kubelet
 from testbed.stand_in_executor import report, task_result, write_result
 
@@ -109,15 +109,7 @@ class World:
         return max(sum(other.started <= start.started < other.ended for other in starts) for start in starts)
 
     async def until(self, condition: Callable[[], object], within: float = 3600) -> None:
-        changed = asyncio.Event()
-        unsubscribe = self.store.subscribe(lambda _: changed.set())
-        try:
-            async with asyncio.timeout(within):
-                while not condition():
-                    changed.clear()
-                    await changed.wait()
-        finally:
-            unsubscribe()
+        await until(self.store, condition, within)
 
 
 class Job:

@@ -1,7 +1,10 @@
 """An event loop on which waiting takes no time. It suits code that does no real I/O."""
 
 import asyncio
+from collections.abc import Callable
 from selectors import SelectorKey, SelectSelector
+
+from framework_ctl.local.store import Store
 
 
 class Stalled(RuntimeError):
@@ -34,3 +37,16 @@ class VirtualTimeLoop(asyncio.SelectorEventLoop):
     def wall_time(self) -> float:
         """Stands in for `time.time`."""
         return self._epoch + self._skipper.now
+
+
+async def until(store: Store, condition: Callable[[], object], within: float) -> None:
+    """Looks again at each change, with no polling to hold the clock back. Raises `TimeoutError`."""
+    changed = asyncio.Event()
+    unsubscribe = store.subscribe(lambda _: changed.set())
+    try:
+        async with asyncio.timeout(within):
+            while not condition():
+                changed.clear()
+                await changed.wait()
+    finally:
+        unsubscribe()

@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable
 
 from framework_ctl.api.resources import JSON, POD
-from testbed.kubelet import Kubelet, Outcome, Start, _Pod, annotated
+from framework_ctl.local.stand_ins.kubelet import WatchedPod
+from testbed.kubelet import Kubelet, Outcome, Start, annotated
 from testbed.simulator.world import World
 from testbed.stand_in_executor import task_result, write_result
 
@@ -66,14 +67,14 @@ class Node(Kubelet):
         if back := self.lost.get(pod["metadata"]["uid"]):
             await back.wait()
 
-    async def _run(self, pod: _Pod) -> None:
+    async def _run(self, pod: WatchedPod) -> None:
         if self._world.strikes("no room"):
             await self._report(pod, {"phase": "Failed", "reason": "OutOfcpu", "message": "the node is full"})
         else:
             await super()._run(pod)
         await self._reachable(pod.obj)
 
-    async def _report(self, pod: _Pod, status: JSON) -> None:
+    async def _report(self, pod: WatchedPod, status: JSON) -> None:
         await self._reachable(pod.obj)
         if status["phase"] == "Running" and not pod.gone:
             await self._write_result(pod.obj, "partial", complete=False)

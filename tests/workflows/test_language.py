@@ -41,7 +41,7 @@ async def test_a_running_workflow_shows_what_clients_read(world):
     await asyncio.sleep(5)
     assert job.status["finishedAt"] is None
     assert {"type": "PodRunning", "status": "True"} in job.status["conditions"]
-    assert nodes(job.status)["wf"]["hostNodeName"] == "testbed"
+    assert nodes(job.status)["wf"]["hostNodeName"] == "stand-in"
     assert "initContainers" not in world.pod("wf")["spec"]
     await job.finished()
     assert job.raw["metadata"]["labels"] == {

@@ -1,0 +1,1 @@
+"""What takes the place of a node when pods are to run nothing."""
