@@ -43,7 +43,16 @@ def main() -> None:
 
         show("`lint`, one step", _RUNS["one step"], "lint", str(file))
         for title, job in _RUNS.items():
-            show(f"`run`, {title}", job, "run", "--state-dir", f"{folder}/state", str(file))
+            show(
+                f"`run`, {title}",
+                job,
+                "run",
+                "--runtime",
+                "sandbox",
+                "--state-dir",
+                f"{folder}/state",
+                str(file),
+            )
 
 
 if __name__ == "__main__":

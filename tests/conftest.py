@@ -1,8 +1,12 @@
 """Fixtures for every test. The control plane starts only if a test asks for it."""
 
+import os
 from pathlib import Path
 
 import pytest
+
+# No test looks for the machine's own container engine, or pulls an image.
+os.environ["FRAMEWORK_CTL_RUNTIME"] = "sandbox"
 
 
 @pytest.fixture(scope="session")

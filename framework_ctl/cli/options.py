@@ -83,7 +83,9 @@ def add_overrides(parser: argparse.ArgumentParser) -> None:
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", metavar="FILE", help="the configuration of a run on this machine")
-    parser.add_argument("--runtime", help="how pods run on this machine: sandbox (default) or host")
+    parser.add_argument(
+        "--runtime", help="docker, podman, sandbox or host; default: an engine that answers, or else sandbox"
+    )
 
 
 def add_waiting(parser: argparse.ArgumentParser) -> None:
@@ -109,14 +111,14 @@ def state_dir(args: argparse.Namespace) -> Path:
 def settings(args: argparse.Namespace, earlier: "Settings | None" = None) -> "Settings":
     from framework_ctl.cli.config import load_config
     from framework_ctl.cli.jobs.session import Settings
-    from framework_ctl.local.cluster import RUNTIMES
+    from framework_ctl.local.errors import LocalError
+    from framework_ctl.local.runtimes.choice import choose_runtime
 
-    if args.runtime not in (None, *RUNTIMES):
-        raise BadInput(f"there is no runtime {args.runtime!r}: choose {' or '.join(RUNTIMES)}")
-    earlier = earlier or Settings()
-    return Settings(
-        args.runtime or earlier.runtime, load_config(args.config) if args.config else earlier.config
-    )
+    try:
+        runtime = choose_runtime(args.runtime or (earlier.runtime if earlier else None))
+    except LocalError as error:
+        raise BadInput(str(error)) from None
+    return Settings(runtime, load_config(args.config) if args.config else (earlier or Settings()).config)
 
 
 def bundle(args: argparse.Namespace, manifests: Sequence["Manifest"], namespace: str = "default") -> "Bundle":

@@ -12,12 +12,15 @@ from framework_ctl.cli.jobs.explanation import failure, waiting_for_user
 from framework_ctl.cli.jobs.view import FAILURES, JobView
 from framework_ctl.cli.printing import print_objects
 from framework_ctl.cluster.protocol import Cluster
+from framework_ctl.local.runtimes.choice import ENGINES
 
 if TYPE_CHECKING:
     from framework_ctl.cli.jobs.places import Place
 
 
 def runtime_note(runtime: str) -> str:
+    if runtime in ENGINES:
+        return f"Containers run their images with {runtime.title()}."
     how = "in a sandbox" if runtime == "sandbox" else "with no sandbox and all of your rights"
     return f"The image is not used: commands run with this machine's programs, {how}."
 

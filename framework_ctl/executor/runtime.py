@@ -17,6 +17,7 @@ from pathlib import Path
 
 import framework_ctl
 
+_PACKAGE = Path(framework_ctl.__file__).parent
 _UNUSED_PACKAGES = {
     *(
         "__pycache__",
@@ -93,10 +94,13 @@ def _zip_standard_library(target: Path) -> None:
             archive.write(f"{scratch}/module", name.with_suffix(".pyc"))
 
 
+def own_modules() -> list[Path]:
+    return [path for pattern in _OWN_MODULES for path in _PACKAGE.glob(pattern)]
+
+
 def _copy_own_modules(target: Path) -> None:
-    root = Path(framework_ctl.__file__).parent
-    for source in (path for pattern in _OWN_MODULES for path in root.glob(pattern)):
-        copy = target / source.relative_to(root)
+    for source in own_modules():
+        copy = target / source.relative_to(_PACKAGE)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, copy)
         # Image builders change files' times, which would make ordinary bytecode stale.

@@ -4,10 +4,11 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from functools import partial
 from pathlib import Path
 
 from framework_ctl.local.api_socket import ApiSockets
-from framework_ctl.local.errors import LocalError, StorageError, first_cause, not_found
+from framework_ctl.local.errors import StorageError, first_cause, not_found
 from framework_ctl.local.files import remove_tree
 from framework_ctl.local.folder import Job, JobRunning, Run, StateFolder
 from framework_ctl.local.garbage import collect_garbage
@@ -15,14 +16,13 @@ from framework_ctl.local.logs import Logs, OnLog
 from framework_ctl.local.pods.context import Node
 from framework_ctl.local.pods.runner import Runner, fail_lost_pods
 from framework_ctl.local.run_store import RunStore
+from framework_ctl.local.runtimes.choice import ENGINES, choose_runtime
 from framework_ctl.local.runtimes.host import HostRuntime
 from framework_ctl.local.runtimes.processes import Spawner
 from framework_ctl.local.runtimes.protocol import Runtime
 from framework_ctl.local.runtimes.sandbox import Sandbox
 from framework_ctl.local.store import POLL_SECONDS
 from framework_ctl.local.tasks import alongside
-
-RUNTIMES = ("sandbox", "host")
 
 
 @asynccontextmanager
@@ -40,8 +40,7 @@ async def embedded(
     On exit, pods that still run are killed. If the cluster can't go on, as on a full disk, the block is
     cancelled and `LocalError` is raised.
     """
-    if runtime not in RUNTIMES:
-        raise LocalError(f"there is no runtime {runtime!r}: choose {' or '.join(RUNTIMES)}")
+    runtime = choose_runtime(runtime)
     folder = StateFolder(state_dir)
     run, lock = _take(folder, claim)
     async with AsyncExitStack() as stack:
@@ -53,11 +52,15 @@ async def embedded(
         stack.push_async_callback(spawner.close)
         sockets = ApiSockets(store, spawner.socket_folder)
         stack.push_async_callback(sockets.close)
-        engine: Runtime = (
-            HostRuntime(spawner)
-            if runtime == "host"
-            else await Sandbox.open(spawner, folder.path, host_paths)
-        )
+        open_sandbox = partial(Sandbox.open, spawner, folder.path, host_paths)
+        if runtime in ENGINES:
+            from framework_ctl.local.runtimes.engine import Engine
+            from framework_ctl.local.runtimes.engine_api import connect
+
+            api = await stack.enter_async_context(connect(runtime, spawner, lock))
+            engine: Runtime = Engine(api, spawner, open_sandbox)
+        else:
+            engine = HostRuntime(spawner) if runtime == "host" else await open_sandbox()
         await fail_lost_pods(store)
         remove_tree(run.pods)
 

@@ -7,6 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "framework-ctl")
+
+
 def remove_tree(path: Path) -> None:
     """Also removes folders that a pod made read-only. It never follows a link."""
     shutil.rmtree(path, ignore_errors=True)

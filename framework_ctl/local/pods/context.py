@@ -101,4 +101,6 @@ class PodContext:
             group=security.get("runAsGroup", 0),
             read_only_root=security.get("readOnlyRootFilesystem", False),
             scratch=scratch,
+            user_given="runAsUser" in security,
+            may_pull=container.get("imagePullPolicy") != "Never",
         )

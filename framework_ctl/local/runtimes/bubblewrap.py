@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from framework_ctl.local.errors import LocalError
+from framework_ctl.local.files import cache_folder
 
 
 def no_sandbox(why: str) -> LocalError:
@@ -22,7 +23,7 @@ async def find_bwrap() -> str:
         raise no_sandbox("bubblewrap needs Linux")
     if found := shutil.which("bwrap"):
         return os.path.abspath(found)
-    prefix = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "framework-ctl", "bubblewrap")
+    prefix = cache_folder() / "bubblewrap"
     if not (prefix / "installed").exists():
         try:
             await _install(prefix)

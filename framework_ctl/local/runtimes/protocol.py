@@ -9,6 +9,8 @@ from framework_ctl.api.resources import JSON
 from framework_ctl.local.errors import Unsupported
 
 TERMINATION_LOG = "/dev/termination-log"
+# Where a container finds the embedded cluster's API.
+SOCKET = "/dev/framework-ctl.sock"
 # Receives standard output and error as they come.
 Output = Callable[[bytes], None]
 
@@ -37,6 +39,9 @@ class Launch(NamedTuple):
     read_only_root: bool
     # An empty folder for the runtime's own use, removed afterwards.
     scratch: Path
+    # For a runtime that uses the image: whether the pod names its user, and allows a pull.
+    user_given: bool = False
+    may_pull: bool = True
 
 
 class StartError(Exception):
@@ -70,6 +75,6 @@ class Runtime(Protocol):
 def require_command(container: JSON, field: str) -> None:
     if not container.get("command"):
         raise Unsupported(
-            f"{field}.command is required: the image {container['image']} is not used in a local run, "
+            f"{field}.command is required: the image {container['image']} is not used by this runtime, "
             "so its entry point is unknown"
         )

@@ -16,9 +16,8 @@ from framework_ctl.local.runtimes.bubblewrap import find_bwrap, no_sandbox
 from framework_ctl.local.runtimes.layout import lay_out
 from framework_ctl.local.runtimes.processes import Child, Spawner
 from framework_ctl.local.runtimes.programs import HostFiles, search_path
-from framework_ctl.local.runtimes.protocol import Launch, Mount, Output, StartError, require_command
+from framework_ctl.local.runtimes.protocol import SOCKET, Launch, Mount, Output, StartError, require_command
 
-_SOCKET = "/dev/framework-ctl.sock"
 _CONFINED = ("--die-with-parent", "--cap-drop", "ALL", "--unshare-ipc", "--unshare-uts")
 _NEW_NAMESPACES = ("--unshare-user", "--unshare-pid")
 _NS_GET_USERNS = 0xB701
@@ -49,9 +48,9 @@ class Sandbox:
         require_command(container, field)
 
     async def start(self, launch: Launch, output: Output) -> "_Process":
-        options = lay_out(launch.scratch / "root", self._host, launch, Mount(launch.api_socket, _SOCKET))
+        options = lay_out(launch.scratch / "root", self._host, launch, Mount(launch.api_socket, SOCKET))
         options += ["--hostname", launch.hostname]
-        env = self._env | {"HOSTNAME": launch.hostname} | launch.env | {API_SOCKET: _SOCKET}
+        env = self._env | {"HOSTNAME": launch.hostname} | launch.env | {API_SOCKET: SOCKET}
         for name, value in env.items():
             if "\0" in value:
                 raise StartError(f"the variable {name} holds a NUL byte")
