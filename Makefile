@@ -39,6 +39,7 @@ generate: .venv/dev
 	$(BIN)/python -m framework_ctl.cli.reference > docs/configuration.md
 	$(BIN)/python -m framework_ctl.cli.installing.chart deploy/chart
 	$(BIN)/python tests/cli/kubernetes_types.py
+	$(BIN)/python -m framework_ctl.cli.schemas schemas
 
 check: .venv/dev
 	$(BIN)/ruff check .
