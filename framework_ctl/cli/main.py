@@ -26,6 +26,7 @@ COMMANDS = {
     "watch": "Follow a job until it ends",
     "logs": "Print a job's output",
     "explain": "Say why a job waits, or why it failed",
+    "report": "Write an HTML page with a job's graph, timeline and outputs",
     "stop": "Stop jobs, and let exit handlers run",
     "terminate": "Stop jobs, with no exit handlers",
     "suspend": "Pause jobs",
