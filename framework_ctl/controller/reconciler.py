@@ -103,7 +103,7 @@ class Reconciler(Generic[Job]):
                 raise UnpermittedEffect(
                     f"no stored state of {waiting[0].subject} permits {waiting[0].action}"
                 )
-            if not any(isinstance(effect, Lookup) for effect in effects):
+            if not plan.blind and not any(isinstance(effect, Lookup) for effect in effects):
                 activity.children.settle(consumed)
         if record.finished and wrote:
             # What follows a job's end is planned from the stored end, and goes behind other jobs' work.
