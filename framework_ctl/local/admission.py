@@ -118,6 +118,9 @@ def _check_container(field: str, container: JSON, volumes: set[str]) -> Iterator
         words = container.get(part) or []
         if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
             raise TypeError(f"{field}.{part} must be a list of strings")
+    for part in ("limits", "requests"):
+        if not isinstance((container.get("resources") or {}).get(part) or {}, dict):
+            raise TypeError(f"{field}.resources.{part} must be a mapping")
     for index, variable in enumerate(container.get("env") or ()):
         if not _ENV_NAME.fullmatch(name := variable.get("name", "")):
             yield _bad(f"{field}.env[{index}].name", name, "must be printable ASCII other than '='")

@@ -289,3 +289,9 @@ async def test_loops_that_would_make_too_many_nodes_are_refused_before_they_are_
     status = await world.run(workflow(steps(loops), parallelism=1))
     assert (status["phase"], world.started) == ("Error", [])
     assert "use fewer nodes" in status["message"]
+
+
+@in_world
+async def test_a_patch_that_gives_a_pod_the_wrong_shape_errs_its_step(world):
+    status = await world.run(workflow(pod(podSpecPatch="containers: [{name: main, resources: {limits: 3}}]")))
+    assert status["phase"] == "Error" and "resources.limits" in status["message"]
