@@ -9,7 +9,7 @@ from framework_ctl.api.artifacts import ArtifactRepository
 from framework_ctl.api.base import Spec
 from framework_ctl.api.executor import ExecutorSettings
 from framework_ctl.api.framework_status import Attribute
-from framework_ctl.api.resources import Propagation
+from framework_ctl.api.resources import JSON, Propagation
 from framework_ctl.api.workflow_spec import Metadata, WorkflowSpec
 
 _QUIET = re2.Options()
@@ -174,6 +174,9 @@ class Config(Spec):
         description="Run only the Workflows labelled with this ID; if empty, only those with none.",
     )
     namespace: str = Field("", description="The one namespace to manage, if `--namespace` names none.")
+    main_container: JSON = Field(
+        default_factory=dict, description="Values for what a step's own container leaves out."
+    )
     workflow_defaults: WorkflowDefaults = Field(
         default_factory=WorkflowDefaults, description="Values for what a Workflow leaves out."
     )

@@ -13,7 +13,7 @@ import uvloop
 from framework_ctl.api.config import Config
 from framework_ctl.api.parsing import dump, parse
 from framework_ctl.api.resources import JSON
-from framework_ctl.cli.config import keeps_snapshots, load_config
+from framework_ctl.cli.config import fetch_config, keeps_snapshots, load_config
 from framework_ctl.cluster.kubernetes import connect
 from framework_ctl.controller.duty import Duty
 from framework_ctl.controller.kinds import all_kinds
@@ -26,6 +26,11 @@ log = logging.getLogger(__name__)
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", metavar="FILE", help="the controller's configuration")
+    parser.add_argument(
+        "--configmap",
+        metavar="[NAMESPACE/]NAME",
+        help="read the ConfigMap of Argo's controller at start; --config overrides it",
+    )
     parser.add_argument("--kubeconfig", metavar="FILE", help="default: $KUBECONFIG, or ~/.kube/config")
     parser.add_argument("--context", metavar="NAME", help="default: the kubeconfig's current context")
     parser.add_argument("-n", "--namespace", default="", help="manage only this namespace; default: all")
@@ -88,6 +93,9 @@ async def _serve(args: argparse.Namespace, config: Config) -> None:
 
 async def _control(args: argparse.Namespace, config: Config) -> None:
     async with connect(args.kubeconfig or config.kube_config_file_path, args.context) as cluster:
+        if args.configmap:
+            home, _, name = args.configmap.rpartition("/")
+            config = await fetch_config(cluster, home or cluster.namespace, name, config)
         managed = args.namespace or config.namespace
         kinds = [kind for kind in all_kinds(config) if kind.resource.kind in config.chosen_kinds]
         controller = Controller(cluster, kinds, config, namespace=managed)

@@ -1,8 +1,10 @@
 """Builds a step's pod. One that needs nothing from the executor is plain."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from framework_ctl.api.errors import InvalidObject, Problem
+from framework_ctl.api.executor import ImageCommand
 from framework_ctl.api.parsing import dump
 from framework_ctl.api.resources import JSON, WORKFLOW, owner_reference
 from framework_ctl.api.workflow_spec import Template
@@ -65,6 +67,8 @@ class PodBuilder:
         frame, template, config = self.frame, self.frame.template, self.frame.run.config
         metadata = self._metadata()
         spec = self._completed(self._spec(metadata["annotations"]))
+        if config.executor.local:
+            spec = _with_listed_commands(spec, config.executor.images)
         action = action_of(frame)
         duties = duties_of(frame, metadata, spec, self._instance())
         kinds = {"result": duties.reports or action, "daemon": template.daemon, "set": template.container_set}
@@ -125,6 +129,8 @@ class PodBuilder:
     def _spec(self, annotations: JSON) -> JSON:
         template = self.template
         containers = self._main_containers()
+        if defaults := self.frame.run.config.main_container:
+            containers = [strategic_merge(defaults, each) for each in containers]
         main = next((each for each in containers if each["name"] == MAIN), containers[-1])
         annotations.setdefault("kubectl.kubernetes.io/default-container", main["name"])
         spec: JSON = {"restartPolicy": "Never", "containers": containers}
@@ -238,6 +244,20 @@ class PodBuilder:
                 raise StepError(f"volume '{name}' not found in workflow spec")
             volumes.append(render_tree(by_name[name], scope))
         return spec | {"volumes": volumes}
+
+
+def _with_listed_commands(spec: JSON, images: Mapping[str, ImageCommand]) -> JSON:
+    """Local runs have no image to ask for a command that is missing."""
+
+    def completed(container: JSON) -> JSON:
+        listed = None if container.get("command") else images.get(container.get("image", ""))
+        if listed is None:
+            return container
+        words = [*listed.entrypoint, *container.get("args", listed.cmd)]
+        return container | {"command": words[:1], "args": words[1:]}
+
+    fields = [field for field in ("initContainers", "containers") if field in spec]
+    return spec | {field: [completed(each) for each in spec[field]] for field in fields}
 
 
 def _stage_script(spec: JSON, main: JSON, annotations: JSON, source: str) -> None:
