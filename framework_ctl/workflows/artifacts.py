@@ -77,8 +77,12 @@ def archive_location(repository: JSON, written: JSON, scope: Scope) -> JSON:
 def completed(artifact: JSON, repository: JSON) -> JSON:
     """An artifact that gives only a key is in the repository's bucket."""
     for kind, (key, bucket, _) in _STORES.items():
-        if kind in artifact and not artifact[kind].get(bucket):
-            place = _bucket(repository)
+        if kind not in artifact:
+            continue
+        place = _bucket(repository)
+        # As in Argo, an S3 bucket's name alone doesn't say where it is.
+        is_vague = kind == "s3" and not (artifact[kind].get("endpoint") or artifact[kind].get("region"))
+        if not artifact[kind].get(bucket) or (is_vague and place):
             if place is None:
                 raise StepError(_NO_REPOSITORY)
             store, fields = place

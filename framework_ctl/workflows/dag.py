@@ -138,6 +138,8 @@ class _Dag:
         else:
             body.advance(spec, parents, tally)
         node = self.graph.find(name)
+        if node is not None and node.type == NodeType.TASK_GROUP and (spec.hooks or spec.on_exit):
+            tally.busy |= not body.run_hooks(body.call(spec, parents), node)
         if node is None or tally.busy or not is_fulfilled(node):
             return node is not None
         self.done[spec.name] = node

@@ -15,13 +15,13 @@ from states.workflow import COMPLETED, Phase
 _HOOKED = NodeFlag(hooked=True)
 
 
-def run_hooks(run: Run, call: Call, node: NodeStatus, scope: Scope) -> bool:
+def run_hooks(run: Run, call: Call, node: NodeStatus, scope: Scope, *, only_exit: bool = False) -> bool:
     """Runs those of the call's hooks that are due. Returns whether none is left to wait for."""
     if node.phase in (Phase.SKIPPED, Phase.OMITTED):
         return True
     step, done = call.step, True
     for name, hook in step.hooks.items():
-        if name != "exit":
+        if name != "exit" and not only_exit:
             done &= _run_hook(run, call, node, hook, scope, f"{node.name}.hooks.{name}", call.exit_handler)
     handler = _exit_hook(step.hooks, step.on_exit, run.job.arguments)
     if handler and done and node.phase in COMPLETED:

@@ -104,13 +104,18 @@ class Body:
             node = (self._ruled_out(call) if node is None else None) or self.run.execute(call)
             self._members.forget(step.name)
             if node is not None and hooked:
-                own = {f"{self._root}.{step.name}.{key}": value for key, value in self._own(node).items()}
-                tally.busy |= not run_hooks(self.run, call, node, Layer(own, call.scope))
+                # In a DAG, a loop's lifecycle hooks belong to its group.
+                tally.busy |= not self.run_hooks(call, node, only_exit=bool(item) and self._root == "tasks")
         if node is None:
             tally.unstarted = True
         else:
             tally.nodes.append(node)
             tally.busy |= not is_fulfilled(node)
+
+    def run_hooks(self, call: Call, node: NodeStatus, *, only_exit: bool = False) -> bool:
+        """Returns whether none is left to wait for."""
+        own = {f"{self._root}.{call.step.name}.{key}": value for key, value in self._own(node).items()}
+        return run_hooks(self.run, call, node, Layer(own, call.scope), only_exit=only_exit)
 
     def _ruled_out(self, call: Call) -> NodeStatus | None:
         if not call.step.when or self.run.paused:

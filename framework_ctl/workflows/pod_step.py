@@ -37,6 +37,8 @@ from states.workflow import Phase
 log = logging.getLogger(__name__)
 # How long a Workflow that is shut down waits for a pod whose host does not answer.
 _SHUTDOWN_PATIENCE = 600
+# A new namespace gets its service account a moment late, and a misspelt one never comes.
+_ACCOUNT_PATIENCE = 60
 _MAX_MESSAGE = 2000
 
 
@@ -201,7 +203,9 @@ class PodStep(Attempt[Verdict]):
         outputs = dict(node.outputs or {})
         outputs["parameters"] = [each for each in outputs.get("parameters", ()) if "value" in each]
         if pod := self.child():
-            if (code := exit_code(pod)) is not None:
+            # How a daemon took being stopped is no output.
+            stopped_daemon = self.daemon and verdict.phase == Phase.SUCCEEDED
+            if (code := exit_code(pod)) is not None and not stopped_daemon:
                 outputs["exitCode"] = str(code)
             ends = [pods.termination(each).get("finishedAt") or "" for each in pods.containers(pod)]
             if pods.has_ended(pod) and (end := max(ends, default="")) >= (node.started_at or ""):
@@ -277,7 +281,11 @@ class PodStep(Attempt[Verdict]):
             self._record(verdict=Verdict(phase=outcome.phase, message=outcome.message[:_MAX_MESSAGE]))
 
     def refused(self, error: ApiError) -> Verdict | None:
-        return Verdict(phase=Phase.ERROR, message=error.message) if pods.is_final_refusal(error) else None
+        final = pods.is_final_refusal(error) or (
+            "error looking up service account" in error.message
+            and self.plan.due(seconds(self._attempt.since) + _ACCOUNT_PATIENCE)
+        )
+        return Verdict(phase=Phase.ERROR, message=error.message) if final else None
 
     def accepted(self, child: JSON) -> bool:
         return names.VERDICT in child["metadata"]["annotations"] or pods.has_ended(child)

@@ -33,7 +33,9 @@ def lay_out(root: Path, host: HostFiles, launch: Launch, socket: Mount) -> list[
             _make_room(plan, directory, True)
 
     root.mkdir()
-    (root / "tmp").mkdir()
+    # Every image has these, so commands take them for granted.
+    for name in ("tmp", "mnt"):
+        (root / name).mkdir()
     options = ["--bind", str(root), "/", "--proc", "/proc", "--dev", "/dev", "--dir", "/root"]
     last = ["--remount-ro", "/"] if launch.read_only_root else []
     for path, (kind, source) in sorted(plan.items()):
