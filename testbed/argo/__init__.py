@@ -1,0 +1,1 @@
+"""Runs the same Workflows under Argo's programs and ours."""
