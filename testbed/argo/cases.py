@@ -102,7 +102,9 @@ class Cases:
 
     @staticmethod
     def _case(name: str, workflow: JSON) -> Case:
-        short = re.sub("[^a-z0-9]+", "-", name.lower())[-60:].strip("-")
+        short = re.sub("[^a-z0-9]+", "-", name.lower())
+        if len(short) > 60:
+            short = f"{short[:48]}-{names.fnv1a(name)}"
         metadata = {key: value for key, value in workflow["metadata"].items() if key != "generateName"}
         named = _with_commands(workflow) | {"metadata": metadata | {"name": short}}
         for holder in mappings(named):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -116,7 +117,7 @@ async def test_by_name_from_the_cluster(control_plane, kube, namespace):
         job = workflow({"name": "main", "suspend": {"duration": "0"}})
         await jobs.create(job | {"metadata": {"name": "wf", "labels": {names.INSTANCE_LABEL: "blue"}}})
         await jobs.finished()
-        assert f"managing {namespace} " in process.output()
+        assert re.search(f"managing .*{namespace}", process.output())
         assert f"ConfigMap {namespace}/argo: warning: navColor: has no effect" in process.output()
     assert (await jobs.get())["metadata"]["labels"].items() >= {"from": "configmap", "winner": "file"}.items()
     missing = pytest.raises(RuntimeError, match=r"(?s)exited 2.*can't read the ConfigMap default/none")
