@@ -7,6 +7,7 @@ import logging
 import signal
 import sys
 from contextlib import AsyncExitStack, suppress
+from typing import Any
 
 import uvloop
 
@@ -82,7 +83,14 @@ def _snapshot_log(file: str | None, config: Config) -> SnapshotLog | None:
     return SnapshotLog(triggers, sys.stderr)
 
 
+def _unless_a_connection_broke(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """The request that used the connection reports that itself."""
+    if not isinstance(context.get("exception"), ConnectionError) and "transport" not in context:
+        loop.default_exception_handler(context)
+
+
 async def _serve(args: argparse.Namespace, config: Config) -> None:
+    asyncio.get_running_loop().set_exception_handler(_unless_a_connection_broke)
     work = asyncio.create_task(_control(args, config))
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, work.cancel)
