@@ -15,7 +15,7 @@ from framework_ctl.api.workflow_spec import Synchronization
 from framework_ctl.expressions.scope import Scope
 from framework_ctl.expressions.tags import render
 from framework_ctl.nodes.plan import Plan
-from framework_ctl.workflows.errors import StepError
+from framework_ctl.workflows.errors import NotYet, StepError
 from framework_ctl.workflows.job import WorkflowJob
 from framework_ctl.workflows.ledger import Claims, Ledger, Ticket
 from framework_ctl.workflows.lookups import Lookups
@@ -85,6 +85,7 @@ class Locks:
             }
             for entry in _holdings(job.status.synchronization, "holding")
         }
+        self._waited = {entry.lock for entry in _holdings(job.status.synchronization, "waiting")}
         self.waiting: dict[str, None] = {}
 
     @property
@@ -95,7 +96,14 @@ class Locks:
         """The first lock that the holder can't have, in whose queue it then waits. Raises NotYet."""
         for lock in locks:
             holders = self._held.get(lock.name, {})
-            if holder not in holders and not self._is_free(lock, len(holders)):
+            try:
+                blocked = holder not in holders and not self._is_free(lock, len(holders))
+            except NotYet:
+                # It keeps its place while the limit is read.
+                if lock.name in self._waited:
+                    self.waiting[lock.name] = None
+                raise
+            if blocked:
                 self.waiting[lock.name] = None
                 return lock.name
         return None

@@ -117,6 +117,9 @@ class PodStep(Attempt[Verdict]):
         return result if ours else None
 
     def _merge_result(self) -> JSON | None:
+        if self.state == S.AWAITING_RESULT and self.node.task_result_synced:
+            # The complete result is stored, and a cache that lags may still hold a partial one.
+            return None
         if (result := self._result()) is None:
             return None
         self.graph.update(self.id, outputs=merge_outputs(self.node.outputs, result.get("outputs")))

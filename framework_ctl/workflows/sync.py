@@ -125,6 +125,7 @@ def _ready(run: Run) -> Verdict | None:
             run.locks.take("", locks)
     except NotYet:
         run.paused = True
+        run.message = run.message or (job.status.message if run.locks.waiting else "")
     except FAULTS as error:
         return Verdict(phase=Phase.ERROR, message=str(error))
     run.paused |= bool(run.message)

@@ -294,3 +294,41 @@ async def test_a_server_that_has_yet_to_read_its_roles_costs_no_attempt(world):
 
     world.link.intercept = know_no_roles
     assert code(await world.run(framework())) == 0
+
+
+@in_world
+async def test_a_partial_result_never_replaces_the_complete_one(world):
+    async def hang(verb, resource, send):
+        await asyncio.sleep(1e6 if (verb, resource) == ("create", CONFIG_MAP) else 0)
+        return await send()
+
+    memoize = {"key": "k", "cache": {"configMap": {"name": "cache"}}}
+    world.link.intercept = hang
+    job = await world.submit(
+        workflow(pod("late", {"seconds": 7}, silent=True, outputs=from_file(), memoize=memoize))
+    )
+    for complete, value in ((True, "whole"), (False, "partial")):
+        await asyncio.sleep(5)
+        await world.report("wf", complete=complete, out=value)
+    world.link.intercept = lambda verb, resource, send: send()
+    await world.restart()
+    assert nodes(await job.finished())["wf"]["outputs"]["parameters"][0]["value"] == "whole"
+
+
+@pytest.mark.parametrize("whole", [True, False], ids=["the Workflow's", "a template's"])
+@in_world
+async def test_a_revived_workflow_waits_for_its_semaphore_without_writing(world, whole):
+    lock = {"synchronization": {"semaphores": [{"configMapKeyRef": {"name": "limits", "key": "s"}}]}}
+    limits = {"metadata": {"name": "limits", "namespace": NAMESPACE}, "data": {"s": "1"}}
+    await world.store.create(CONFIG_MAP, limits)
+    job = await world.submit(
+        workflow(dag(step("a", "fail"), **{} if whole else lock), **lock if whole else {})
+    )
+    await job.finished()
+    await world.submit(workflow(pod("slow", {"seconds": 100}), name="other", **lock))
+    await asyncio.sleep(1)
+    await world.store.update(WORKFLOW, clients.restarted(job.raw, stamp(world.clock())))
+    await asyncio.sleep(3)
+    version = job.raw["metadata"]["resourceVersion"]
+    await asyncio.sleep(40)
+    assert (job.raw["metadata"]["resourceVersion"], len(world.started)) == (version, 2)
