@@ -26,6 +26,18 @@ class ApiError(Exception):
         return self.in_doubt or self.status == 429
 
 
+class NotSent(ApiError):
+    """No connection could be made, so the request surely had no effect."""
+
+    @property
+    def in_doubt(self) -> bool:
+        return False
+
+    @property
+    def transient(self) -> bool:
+        return True
+
+
 class Problem(NamedTuple):
     """One thing wrong with an object, and the field where it is."""
 

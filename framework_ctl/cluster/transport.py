@@ -10,7 +10,7 @@ import orjson
 from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
-from framework_ctl.api.errors import ApiError
+from framework_ctl.api.errors import ApiError, NotSent
 from framework_ctl.api.resources import JSON
 from framework_ctl.cluster.credentials import Credentials
 
@@ -144,7 +144,8 @@ class Transport:
             cause = str(error.os_error) or type(error.os_error).__name__
         elif isinstance(error, aiohttp.ClientHttpProxyError):
             cause = f"the proxy answered {error.status}"  # Its own text has the proxy's password.
-        return ApiError(0, "NoReply", f"no reply from the API server at {self._server}: {cause}")
+        kind = NotSent if isinstance(error, aiohttp.ClientConnectorError) else ApiError
+        return kind(0, "NoReply", f"no reply from the API server at {self._server}: {cause}")
 
 
 def status_error(status: JSON, code: int = 500, retry_after: float | None = None) -> ApiError:

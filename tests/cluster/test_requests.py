@@ -1,6 +1,7 @@
 import asyncio
 import subprocess
 import sys
+from contextlib import AsyncExitStack
 
 import pytest
 from aiohttp import web
@@ -111,6 +112,17 @@ async def test_a_write_whose_reply_is_lost_is_in_doubt_and_is_not_sent_again(kub
     with pytest.raises(ApiError) as caught:
         await write
     assert (caught.value.status, caught.value.in_doubt) == (0, True)
+
+
+async def test_a_write_that_found_no_server_is_not_in_doubt(control_plane):
+    async with AsyncExitStack() as stack:
+        async with Proxy(control_plane.port) as proxy:
+            kubeconfig = control_plane.write_kubeconfig(server=proxy.server)
+            cluster = await stack.enter_async_context(connect(str(kubeconfig)))
+        await asyncio.sleep(0.2)
+        with pytest.raises(ApiError) as caught:
+            await config_map(cluster)
+    assert (caught.value.transient, caught.value.in_doubt) == (True, False)
 
 
 class Fenced(Exception):
