@@ -33,7 +33,8 @@ FRAMEWORK = Lifecycle(
         Edge((S.CREATION_PENDING,), T.CREATED, S.CREATION_REQUESTED,
              "A ConfigMap carries this attempt's identity."),
         Edge((S.CREATION_PENDING,), T.CANCEL, S.ATTEMPT_COMPLETED,
-             "The Framework is stopped or past its deadline, and the server confirms it has no ConfigMap."),
+             "The Framework is stopped, too large or past its deadline, and the server confirms it has no "
+             "ConfigMap."),
         Edge((S.CREATION_REQUESTED,), T.CACHED, S.PREPARING, "The watch has shown the ConfigMap."),
         Edge((S.CREATION_REQUESTED,), T.CREATION_TIMEOUT, S.DELETION_PENDING,
              "`objectLocalCacheCreationTimeoutSec` has passed.", Actor.TIMER),
@@ -41,7 +42,7 @@ FRAMEWORK = Lifecycle(
         Edge((S.PREPARING, S.RUNNING), T.FINISHED, S.DELETION_PENDING,
              "A completion policy is met, or every task has its last outcome, or a task's outcome ends the "
              "attempt: by a failure rule, by the pending timeout, or because a role depends on it."),
-        Edge(LIVE, T.STOP, S.DELETION_PENDING, "`executionType` is Stop."),
+        Edge(LIVE, T.STOP, S.DELETION_PENDING, "`executionType` is Stop, or the status is too large to store."),
         Edge(LIVE, T.SUSPEND, S.DELETION_PENDING, "`suspend` is true."),
         Edge(LIVE, T.DEADLINE, S.DELETION_PENDING, "`activeDeadlineSec` has passed.", Actor.TIMER),
         Edge(LIVE, T.LOST, S.DELETING, "Someone else deleted the ConfigMap, or is deleting it."),

@@ -15,7 +15,7 @@ from framework_ctl.controller.informer import Key, version_of
 from framework_ctl.controller.reporter import Reporter
 from framework_ctl.controller.requests import Requests
 from framework_ctl.nodes.effects import Change, Effect, Lookup
-from framework_ctl.nodes.plan import Job, Notice, Plan
+from framework_ctl.nodes.plan import Job, Notice, Plan, Shedding
 from states.lifecycle import Action
 
 log = logging.getLogger(__name__)
@@ -91,8 +91,8 @@ class Reconciler(Generic[Job]):
             needed = plan.urgent or activity.write_in_doubt or not all(effect.patient for effect in waiting)
             activity.draft = None
             if needed or self._loop.time() >= due:
-                if not await self._store(key, record, record.raw, plan):
-                    return AGAIN
+                if instead := await self._store(key, record, record.raw, plan):
+                    return instead
                 wrote, job = True, plan.job
                 effects, waiting = self._split(job, plan.effects)
             else:
@@ -168,22 +168,41 @@ class Reconciler(Generic[Job]):
             await self._refresh(key, record)
         return self._loop.time() < end
 
-    async def _store(self, key: Key, record: Record[Job], raw: JSON, plan: Plan[Job]) -> bool:
-        """Returns whether the plan is now the newest version of the job."""
+    async def _store(self, key: Key, record: Record[Job], raw: JSON, plan: Plan[Job]) -> Next | None:
+        """Returns None if the plan is now the newest version of the job, and otherwise when to come back."""
         try:
             body = self._kind.encode(plan.job, raw)
         except InvalidObject as error:
             await self._reject(key, record, raw, error)
-            return False
-        reply = await self._update(key, record, body)
+            return AGAIN
+        try:
+            reply = await self._update(key, record, body)
+        except ApiError as error:
+            if error.status != 413 or not isinstance(self._kind, Shedding):
+                raise
+            return await self._shed(key, record, raw, self._kind, error)
         if reply is None:
-            return False
+            return AGAIN
         self._reporter.planned(self._kind.resource, reply, plan)
         if record.raw is None or record.version != version_of(reply):
-            return False
+            return AGAIN
         if not record.finished:
             record.active().parsed = self._kind.stored(plan.job, reply)
-        return True
+        return None
+
+    async def _shed(self, key: Key, record: Record[Job], raw: JSON, kind: Shedding, refusal: ApiError) -> Next:
+        """The same write would be refused again. If a small one is too, the job waits for an edit."""
+        why = f"The object is too large to store with its status; shorten its spec ({refusal.message[:200]})"
+        self._reporter.notify(self._kind.resource, raw, Notice("TooLarge", why))
+        if (body := kind.shed(raw, why, self._clock())) is not None:
+            try:
+                await self._update(key, record, body)
+            except ApiError as error:
+                if error.status != 413:
+                    raise
+            else:
+                return AGAIN
+        return Next()
 
     async def _update(self, key: Key, record: Record[Job], body: JSON) -> JSON | None:
         resource, activity, planned_from = self._kind.resource, record.active(), record.raw

@@ -38,6 +38,7 @@ class Code(IntEnum):
     DeleteTaskRequested = -230
     FailureRuleFailFramework = -240
     FrameworkDeadlineExceeded = -250
+    FrameworkTooLarge = -260
     PodFailedWithoutFailedContainer = -300
     PodCreationUnknownError = -310
     FailureRuleFailTask = -320
@@ -59,12 +60,10 @@ class Code(IntEnum):
         return CompletionStatus(code=int(self), phrase=self.name, type=kind, diagnostics=diagnostics, pod=pod)
 
 
-STOPPED = (
-    Code.StopFrameworkRequested,
-    Code.FrameworkAttemptCompletion,
-    Code.DeleteTaskRequested,
-    Code.FrameworkDeadlineExceeded,
-)
+# Ended at someone's wish, and through no fault of its own.
+DISMISSED = (Code.StopFrameworkRequested, Code.FrameworkAttemptCompletion, Code.DeleteTaskRequested)
+# Ended by the controller, and never retried.
+STOPPED = (*DISMISSED, Code.FrameworkDeadlineExceeded, Code.FrameworkTooLarge)
 _EXIT_CODES = (
     Code.ContainerTransientFailed,
     Code.ContainerTransientConflictFailed,

@@ -3,6 +3,14 @@
 from framework_ctl.api.framework_status import Condition, FrameworkStatus
 from states.attempt import AttemptState
 
+# The status has lost its tasks, to fit. It stays true, and the Framework ends.
+TOO_LARGE = "TooLarge"
+
+
+def too_large(status: FrameworkStatus | None) -> str:
+    """What the server said, if it has had no room for the status."""
+    return next((each.message for each in status.conditions if each.type == TOO_LARGE), "") if status else ""
+
 
 def conditions(status: FrameworkStatus, suspended: bool, problem: str, now: str) -> list[Condition]:
     """A condition is listed from the first time that it holds."""

@@ -12,10 +12,12 @@ from framework_ctl.api.errors import InvalidObject
 from framework_ctl.api.framework import Framework, FrameworkSpec
 from framework_ctl.api.parsing import parse
 from framework_ctl.api.resources import CONFIG_MAP, FRAMEWORK, JSON, POD
+from framework_ctl.api.times import stamp
 from framework_ctl.frameworks import children
+from framework_ctl.frameworks.conditions import too_large
 from framework_ctl.frameworks.job import FrameworkJob
 from framework_ctl.frameworks.network import LOCAL_PORT
-from framework_ctl.frameworks.sync import sync
+from framework_ctl.frameworks.sync import shed, sync
 from framework_ctl.frameworks.task import is_held, task_subject
 from framework_ctl.nodes.effects import Effect
 from framework_ctl.nodes.plan import Child, Plan
@@ -28,8 +30,10 @@ from states.node import NODE
 
 # Clients expect `taskRoleStatusesCompressed` from this size.
 COMPRESS_FROM = 700 * 1024
-# With compression off, an object of this size is compressed all the same: the server stores 1.5 MiB at most.
+# An object of this size is compressed whatever the setting: the server stores 1.5 MiB at most.
 _LARGEST_PLAIN = 1400 * 1024
+# Less would gain nothing.
+_SMALLEST_COMPRESSED = 1024
 _IDENTITY = (
     children.FRAMEWORK_UID,
     children.FRAMEWORK_ATTEMPT,
@@ -93,6 +97,10 @@ class Frameworks:
         """Only a status can't be parsed, and it is the sole record of the pods, so it is left as it is."""
         return None
 
+    def shed(self, raw: JSON, why: str, now: float) -> JSON | None:
+        job = self.parse(raw)
+        return None if too_large(job.status) else self.encode(shed(job, why, stamp(now)), raw)
+
     def sync(self, job: FrameworkJob, seen: Seen, now: float) -> Plan[FrameworkJob]:
         return sync(job, seen, now, self.config, self._reserve_port)
 
@@ -115,9 +123,8 @@ class Frameworks:
         }
 
     def _compress_from(self, raw: JSON) -> int:
-        if self.config.large_framework_compression:
-            return COMPRESS_FROM
-        return _LARGEST_PLAIN - len(orjson.dumps([raw["metadata"], raw["spec"]]))
+        room = max(_LARGEST_PLAIN - len(orjson.dumps([raw["metadata"], raw.get("spec")])), _SMALLEST_COMPRESSED)
+        return min(room, COMPRESS_FROM) if self.config.large_framework_compression else room
 
     def stored(self, job: FrameworkJob, raw: JSON) -> FrameworkJob:
         meta: ObjectMeta = job.meta.model_copy(

@@ -6,6 +6,7 @@ from functools import partial
 from framework_ctl.api.config import Config
 from framework_ctl.api.framework_status import (
     CompletionStatus,
+    Condition,
     FrameworkAttemptStatus,
     FrameworkStatus,
     TaskStatus,
@@ -16,7 +17,7 @@ from framework_ctl.frameworks.children import FRAMEWORK_ATTEMPT, FRAMEWORK_UID, 
 from framework_ctl.frameworks.codes import Code
 from framework_ctl.frameworks.companions import Companions
 from framework_ctl.frameworks.completion import attempt_outcome
-from framework_ctl.frameworks.conditions import conditions
+from framework_ctl.frameworks.conditions import TOO_LARGE, conditions, too_large
 from framework_ctl.frameworks.job import FrameworkJob
 from framework_ctl.frameworks.network import LOCAL_PORT
 from framework_ctl.frameworks.order import Order
@@ -57,6 +58,19 @@ def sync(
     return plan
 
 
+def shed(job: FrameworkJob, why: str, now: str) -> FrameworkJob:
+    """Forgets the tasks. Later syncs end the attempt, and its pods go with its ConfigMap."""
+    status = job.status or _new_status(job, now)
+    attempt = status.attempt_status.model_copy(update={"task_role_statuses": []})
+    mark = Condition(type=TOO_LARGE, status="True", reason=TOO_LARGE, message=why, last_transition_time=now)
+    small = status.model_copy(update={"attempt_status": attempt, "conditions": [*status.conditions, mark]})
+    return job._replace(status=small)
+
+
+def _new_status(job: FrameworkJob, now: str) -> FrameworkStatus:
+    return FrameworkStatus(start_time=now, transition_time=now, attempt_status=_new_attempt(job, 0, now))
+
+
 def _new_attempt(job: FrameworkJob, attempt_id: int, now: str) -> FrameworkAttemptStatus:
     return FrameworkAttemptStatus(
         id=attempt_id,
@@ -75,10 +89,11 @@ class _FrameworkRun(RetriedAttempt[FrameworkStatus]):
     def __init__(
         self, plan: Plan[FrameworkJob], seen: Seen, config: Config, reserve_port: Callable[[], int] | None
     ) -> None:
-        job, now = plan.job, plan.stamp
-        status = job.status or FrameworkStatus(
-            start_time=now, transition_time=now, attempt_status=_new_attempt(job, 0, now)
-        )
+        job = plan.job
+        self.too_large = too_large(job.status)
+        if self.too_large:
+            job = job._replace(spec=job.spec.model_copy(update={"execution_type": "Stop", "task_roles": []}))
+        status = job.status or _new_status(job, plan.stamp)
         name = status.attempt_status.config_map_name
         timeout = config.object_local_cache_creation_timeout_sec
         super().__init__(plan, status, name, sighting(seen, CONFIG_MAP, name), timeout)
@@ -159,6 +174,8 @@ class _FrameworkRun(RetriedAttempt[FrameworkStatus]):
             self.follow()
         if self.companions and self.companions.obstacle:
             self.explain(self.companions.obstacle)
+        elif not ending and not any(role.task_number for role in self.job.spec.task_roles):
+            self.explain("Waiting: there are no tasks until a role's taskNumber is raised", trouble=False)
         else:
             self.explain(self.order.waiting if self.order and not ending else "", trouble=False)
 
@@ -326,6 +343,8 @@ class _FrameworkRun(RetriedAttempt[FrameworkStatus]):
             self.plan.notices.append(Notice("AttemptFailed", f"{outcome.phrase} ({outcome.code})"))
 
     def interruption(self) -> CompletionStatus | None:
+        if self.too_large:
+            return Code.FrameworkTooLarge.completion(self.too_large)
         if self.stopped:
             return Code.StopFrameworkRequested.completion("User has requested to stop the Framework")
         # Pods that have already ended are heard first, so that finished work is not thrown away.

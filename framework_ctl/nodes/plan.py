@@ -132,6 +132,14 @@ class Kind(Protocol[Job]):
 
 
 @runtime_checkable
+class Shedding(Protocol):
+    """A kind that learns from the server's refusal that a job has no room for its status."""
+
+    def shed(self, raw: JSON, why: str, now: float) -> JSON | None:
+        """An update with a small status, from which syncs end the job. None if it already has one."""
+
+
+@runtime_checkable
 class Sharing(Protocol):
     """A kind whose jobs compete for something, so that each sync needs to know what the others hold."""
 

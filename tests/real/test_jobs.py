@@ -176,4 +176,5 @@ async def test_what_the_server_cannot_store_is_refused_clearly(site):
         return "too large" in await site.kubectl("get", "events", "--field-selector=involvedObject.name=full")
 
     await eventually(explained, 20)
+    assert code(await site.finished(full)) == -260
     assert not any(name.startswith(full["metadata"]["name"]) for name in site.started)

@@ -9,7 +9,7 @@ from framework_ctl.api.resources import FRAMEWORK, JSON
 from framework_ctl.api.times import seconds
 from framework_ctl.cli.jobs.view import ENDED, Cause, JobView, Row, gathered
 from framework_ctl.frameworks.children import NAME_LABEL
-from framework_ctl.frameworks.codes import STOPPED
+from framework_ctl.frameworks.codes import DISMISSED
 from framework_ctl.frameworks.retried import decide
 from states import framework
 from states.attempt import AttemptState as S
@@ -18,7 +18,7 @@ from states.node import NODE
 
 
 def _outcome(completion: CompletionStatus) -> str:
-    return "Stopped" if completion.code in STOPPED else completion.type.name
+    return "Stopped" if completion.code in DISMISSED else completion.type.name
 
 
 def _words(completion: CompletionStatus) -> str:
