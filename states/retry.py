@@ -103,7 +103,7 @@ RULES = (
     Rule("permanent", "The policy is fancy, and the failure is permanent.",
          lambda p, e: p.fancy and e.permanent),
     Rule("not-covered", "The policy does not retry this result.", lambda p, e: e.result not in p.on),
-    Rule("limit", "The accountable retries have reached the limit.",
+    Rule("limit", "No accountable retry is left under `maxRetryCount` or `limit`.",
          lambda p, e: p.limit is not None and e.retries >= p.limit),
     Rule("max-duration", "The next attempt could not start within `maxDuration`.",
          lambda p, e: p.max_duration is not None and e.elapsed + _backoff(p, e) >= p.max_duration),

@@ -54,6 +54,8 @@ def check(manifests: Sequence[Manifest], *, running: bool = False) -> list[Findi
             if tolerated:
                 problem = Problem(problem.path, f"Kubernetes ignores this {problem.message}")
             findings.append(manifest.finding(problem, warning=tolerated))
+        if spec and manifest.kind == FRAMEWORK.kind and all(isinstance(each, Miscased) for each in problems):
+            findings += _check_framework(manifest, spec)
     if workflows:
         findings += _check_workflows(workflows, running)
     return findings
@@ -149,6 +151,13 @@ def _check_pod(pod: JSON, path: tuple[str | int, ...]) -> list[Problem]:
         for key, words in (("name", "a name"), ("image", "an image"))
         if not container.get(key)
     ]
+
+
+def _check_framework(manifest: Manifest, spec: Any) -> Iterator[Finding]:
+    from framework_ctl.cli.framework_checks import errors, warnings
+
+    yield from map(manifest.finding, islice(errors(spec), MAX_PROBLEMS))
+    yield from (manifest.finding(each, warning=True) for each in islice(warnings(spec), MAX_PROBLEMS))
 
 
 def _check_workflows(

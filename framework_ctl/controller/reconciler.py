@@ -190,7 +190,9 @@ class Reconciler(Generic[Job]):
             record.active().parsed = self._kind.stored(plan.job, reply)
         return None
 
-    async def _shed(self, key: Key, record: Record[Job], raw: JSON, kind: Shedding, refusal: ApiError) -> Next:
+    async def _shed(
+        self, key: Key, record: Record[Job], raw: JSON, kind: Shedding, refusal: ApiError
+    ) -> Next:
         """The same write would be refused again. If a small one is too, the job waits for an edit."""
         why = f"The object is too large to store with its status; shorten its spec ({refusal.message[:200]})"
         self._reporter.notify(self._kind.resource, raw, Notice("TooLarge", why))

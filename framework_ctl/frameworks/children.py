@@ -16,9 +16,8 @@ TASK_UID = "FC_TASK_UID"
 TASK_ATTEMPT = "FC_TASK_ATTEMPT_ID"
 LABELS = (NAME_LABEL, "FC_TASKROLE_NAME", "FC_TASK_INDEX")
 
-_PLACEHOLDER = re.compile(
-    rb"\{\{(FC_(?:FRAMEWORK_NAMESPACE|FRAMEWORK_NAME|TASKROLE_NAME|TASK_INDEX|CONFIGMAP_NAME|POD_NAME))\}\}"
-)
+PLACEHOLDERS = (*LABELS, "FC_FRAMEWORK_NAMESPACE", "FC_CONFIGMAP_NAME", "FC_POD_NAME")
+_PLACEHOLDER = re.compile(rb"\{\{(%b)\}\}" % "|".join(PLACEHOLDERS).encode())
 
 
 def _attempt_variables(meta: ObjectMeta, attempt: FrameworkAttemptStatus) -> dict[str, str]:

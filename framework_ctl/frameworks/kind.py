@@ -123,7 +123,9 @@ class Frameworks:
         }
 
     def _compress_from(self, raw: JSON) -> int:
-        room = max(_LARGEST_PLAIN - len(orjson.dumps([raw["metadata"], raw.get("spec")])), _SMALLEST_COMPRESSED)
+        room = max(
+            _LARGEST_PLAIN - len(orjson.dumps([raw["metadata"], raw.get("spec")])), _SMALLEST_COMPRESSED
+        )
         return min(room, COMPRESS_FROM) if self.config.large_framework_compression else room
 
     def stored(self, job: FrameworkJob, raw: JSON) -> FrameworkJob:

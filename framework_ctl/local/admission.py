@@ -24,7 +24,7 @@ def admit(resource: Resource, obj: JSON, old: JSON | None) -> None:
     try:
         problems = list(_check_metadata(resource, obj["metadata"], old["metadata"] if old else {}))
         if resource == POD and (old is None or obj.get("spec") is not old["spec"]):
-            obj["spec"] = _POD_DEFAULTS | {k: v for k, v in (obj.get("spec") or {}).items() if v is not None}
+            obj["spec"] = _with_defaults(obj.get("spec") or {})
             problems += _check_pod_update(obj["spec"], old["spec"]) if old else _check_pod(obj["spec"])
         elif resource in (CONFIG_MAP, SECRET):
             if resource == SECRET:
@@ -34,6 +34,15 @@ def admit(resource: Resource, obj: JSON, old: JSON | None) -> None:
         raise bad_request(f"the object cannot be handled as a {resource.kind}: {error}") from None
     if problems:
         raise invalid(resource, obj["metadata"].get("name", ""), ", ".join(problems))
+
+
+def _with_defaults(spec: JSON) -> JSON:
+    return _POD_DEFAULTS | {key: value for key, value in spec.items() if value is not None}
+
+
+def pod_refusals(spec: JSON) -> Iterator[str]:
+    """`field: cause` for each fault in a new pod's spec, whose values must have the right types."""
+    return _check_pod(_with_defaults(spec))
 
 
 def _bad(field: str, value: object, why: str) -> str:
@@ -97,7 +106,8 @@ def _check_pod(spec: JSON) -> Iterator[str]:
     if not spec.get("containers"):
         yield "spec.containers: Required value"
     if spec["restartPolicy"] not in ("Always", "OnFailure", "Never"):
-        yield f'spec.restartPolicy: Unsupported value: "{spec["restartPolicy"]}"'
+        supported = 'supported values: "Always", "OnFailure", "Never"'
+        yield f'spec.restartPolicy: Unsupported value: "{spec["restartPolicy"]}": {supported}'
     if not isinstance(spec["terminationGracePeriodSeconds"], int):
         raise TypeError("spec.terminationGracePeriodSeconds must be an integer")
     yield from _check_deadline(spec)

@@ -29,6 +29,7 @@ spec:
             image: busybox
             command: [sleep, "1"]
             resources: {limits: {cpu: 0.5, memory: 1Gi}}
+          restartPolicy: Never
 """
 WORKFLOW = """\
 apiVersion: argoproj.io/v1alpha1
@@ -69,6 +70,9 @@ def test_good_files_pass_and_other_kinds_are_passed_over(lint):
         (FRAMEWORK, "taskNumber", "taskNumbre", 8, "taskNumbre: unknown field; did you mean 'taskNumber'?"),
         (FRAMEWORK, "command", "comand", 15, "containers[0].comand: unknown field; did you mean 'command'?"),
         (FRAMEWORK, '"1"', "1", 15, "command[1]: expected a string, got the number 1; put it in quotes"),
+        (FRAMEWORK, "Never", "never", 17, 'restartPolicy: Unsupported value: "never": supported values'),
+        (FRAMEWORK, "name: main", "name: Main_1", 13, "containers[0].name: Invalid value"),
+        (FRAMEWORK, 'command: [sleep, "1"]', "volumeMounts: [{name: v, mountPath: /v}]", 15, "Not found"),
         (FRAMEWORK, "1Gi", "1GB", 16, "memory: expected a quantity"),
         (FRAMEWORK, "image: busybox", "tty: true", 13, "containers[0]: needs an image"),
         (FRAMEWORK, "my-job", "My_Job", 4, "metadata.name: must be lower-case"),
@@ -99,6 +103,26 @@ def test_a_miscased_key_in_a_frameworks_pod_is_a_warning(lint):
     code, _, errors = lint(FRAMEWORK.replace("resources", "Resources"))
     assert code == 0
     assert "job.yaml:16: warning: " in errors
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("taskNumber: 2", "", "the job waits for a rescale"),
+        ("restartPolicy: Never", "", "the job never ends"),
+        ('"1"', '"{{FC_TASK_INDX}}"', "did you mean 'FC_TASK_INDEX'"),
+        ('"1"', '"{{ FC_TASK_INDEX }}"', "stays as it is"),
+    ],
+)
+def test_what_runs_but_is_seldom_meant_is_a_warning(lint, old, new, words):
+    code, summary, errors = lint(FRAMEWORK.replace(old, new))
+    assert (code, summary) == (0, "1 object checked: no errors, 1 warning\n")
+    assert words in errors
+
+
+@pytest.mark.parametrize(("old", "new"), [("name: main", "name: c{{FC_TASK_INDEX}}"), ("Never", "Always")])
+def test_placeholders_and_a_chosen_restart_policy_pass(lint, old, new):
+    assert lint(FRAMEWORK.replace(old, new)) == (0, "1 object checked: no errors\n", "")
 
 
 def test_a_parameter_without_a_value_stops_only_a_run(lint):

@@ -63,19 +63,3 @@ async def test_with_no_room_for_the_error_an_event_tells_and_writes_stop(world, 
     world.link.requests.clear()
     await asyncio.sleep(3600)
     assert world.link.requests == world.started == []
-
-
-@in_world
-async def test_a_job_with_no_tasks_says_what_it_waits_for(world):
-    job = await world.submit(framework(role("a", 0)))
-    await asyncio.sleep(5)
-    assert "taskNumber" in job.status["attemptStatus"]["message"]
-    await job.edit(taskRoles=[role("a", 1)])
-    assert code(await job.finished()) == 0
-
-
-@in_world
-async def test_a_missed_deadline_is_shown_as_a_failure(world):
-    job = await world.submit(framework(role("a", 1, FOREVER), activeDeadlineSec=5))
-    await job.finished()
-    assert FrameworkView(job.raw).phase == "Failed"

@@ -106,6 +106,9 @@ class FrameworkView(JobView):
     def head(self) -> Row:
         row = self._own
         row.id, row.name, row.phase = "", self.title, self.phase
+        if row.phase == "Succeeded":
+            failed = sum(task.phase == "Failed" for role in self.members() for task in role.children)
+            row.message = f"{failed} failed task(s) reached no minFailedTaskCount" if failed else row.message
         return row
 
     def members(self) -> list[Row]:
