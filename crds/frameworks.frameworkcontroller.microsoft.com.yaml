@@ -37,6 +37,10 @@ spec:
       type: integer
       jsonPath: .status.attemptStatus.completionStatus.code
       priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.attemptStatus.message
+      priority: 1
     schema:
       openAPIV3Schema:
         type: object

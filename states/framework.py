@@ -42,7 +42,7 @@ FRAMEWORK = Lifecycle(
         Edge((S.PREPARING, S.RUNNING), T.FINISHED, S.DELETION_PENDING,
              "A completion policy is met, or every task has its last outcome, or a task's outcome ends the "
              "attempt: by a failure rule, by the pending timeout, or because a role depends on it."),
-        Edge(LIVE, T.STOP, S.DELETION_PENDING, "`executionType` is Stop, or the status is too large to store."),
+        Edge(LIVE, T.STOP, S.DELETION_PENDING, "`executionType` is Stop, or the status has no room."),
         Edge(LIVE, T.SUSPEND, S.DELETION_PENDING, "`suspend` is true."),
         Edge(LIVE, T.DEADLINE, S.DELETION_PENDING, "`activeDeadlineSec` has passed.", Actor.TIMER),
         Edge(LIVE, T.LOST, S.DELETING, "Someone else deleted the ConfigMap, or is deleting it."),

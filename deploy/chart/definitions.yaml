@@ -39,6 +39,10 @@ items:
         type: integer
         jsonPath: .status.attemptStatus.completionStatus.code
         priority: 1
+      - name: Message
+        type: string
+        jsonPath: .status.attemptStatus.message
+        priority: 1
       schema:
         openAPIV3Schema:
           type: object

@@ -51,6 +51,7 @@ def framework_definition() -> JSON:
             _column("Age", ".metadata.creationTimestamp", "date"),
             {**_column("Execution", ".spec.executionType"), "priority": 1},
             {**_column("Code", ".status.attemptStatus.completionStatus.code", "integer"), "priority": 1},
+            {**_column("Message", ".status.attemptStatus.message"), "priority": 1},
         ),
     )
 

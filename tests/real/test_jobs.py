@@ -29,6 +29,7 @@ async def test_frameworks_with_kubectl(site):
     )
     head, long, short = table(await site.kubectl("get", "frameworks"))
     assert head[:3] == ["NAME", "STATE", "RESULT"]
+    assert "MESSAGE" in await site.kubectl("get", "frameworks", "-o", "wide")
     assert (long[:2], short[:3]) == (["long", "AttemptRunning"], ["short", "Completed", "Succeeded"])
 
     await site.kubectl("patch", "framework/long", "--type=merge", "-p", '{"spec": {"executionType": "Stop"}}')
