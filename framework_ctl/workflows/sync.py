@@ -53,6 +53,9 @@ def sync(job: WorkflowJob, seen: Seen, now: float, config: Config, ledger: Ledge
         _measure(run, verdict)
     if verdict:
         record.finish(verdict)
+        if names.ARTIFACT_FINALIZER in record.job.meta.finalizers:
+            # The loop does not count it as finished, and artifacts are collected from the stored end.
+            plan.wake_at = plan.now
         if verdict.phase != Phase.SUCCEEDED:
             plan.notices.append(Notice("WorkflowFailed", verdict.message or str(verdict.phase)))
     plan.job = record.job
