@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from functools import partial
 
 from framework_ctl.cli import options
 from framework_ctl.cli.errors import Refused, printable
@@ -21,6 +22,8 @@ _ACTIONS: dict[str, tuple[Action, str]] = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_names(parser, "*")
+    if parser.prog.endswith(" resume"):
+        options.add_parameters(parser, "supply an output of the suspended steps")
     options.add_selector(parser)
     options.add_output(parser)
     options.add_place(parser)
@@ -33,6 +36,8 @@ def run(args: argparse.Namespace) -> int:
 async def _control(args: argparse.Namespace, place: Place) -> int:
     """A job that refuses does not spare the others, and is no failure if only a selector chose it."""
     action, done = _ACTIONS[args.command]
+    if args.command == "resume":
+        action = partial(actions.resume, values=dict(args.parameter))
     jobs, changed = await chosen(args, place), []
     if not jobs:
         print(f"No job in the namespace {place.namespace} {place.label} has these labels.", file=sys.stderr)

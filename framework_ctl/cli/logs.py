@@ -5,6 +5,7 @@ import re
 import sys
 from functools import partial
 
+from framework_ctl.api.parsing import suggest
 from framework_ctl.cli import options
 from framework_ctl.cli.errors import Refused, printable
 from framework_ctl.cli.jobs import output
@@ -47,10 +48,12 @@ async def _logs(args: argparse.Namespace, place: Place) -> int:
     job = await place.find(args.name)
     say_where(place)
     shown = 0
+    others: set[str] = set()
 
     async def show(cluster: Cluster, source: output.Source, *, following: bool) -> None:
         nonlocal shown
         if not _is_wanted(args, job, source):
+            others.update([source.container, *re.findall(r"[^.()]+", job.pod_title(source.pod))])
             return
         shown += 1
         title = printable(output.source_title(job, *source)[:100])
@@ -69,7 +72,9 @@ async def _logs(args: argparse.Namespace, place: Place) -> int:
             for source in await output.sources(cluster, job):
                 await show(cluster, source, following=False)
     if not shown and (args.parts or args.container):
-        raise Refused(f"no container of {job.title} that has started goes by that name")
+        asked = [*args.parts, *filter(None, [args.container])]
+        hint = "".join(suggest(name, sorted(others)) for name in asked if name not in others)
+        raise Refused(f"no container of {job.title} that has started goes by that name{hint}")
     if not shown:
         print(f"{job.title} has no pod whose output can be read.", file=sys.stderr)
     return 0

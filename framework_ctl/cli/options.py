@@ -68,7 +68,7 @@ def add_output(parser: argparse.ArgumentParser, *extra: str) -> None:
     )
 
 
-def add_overrides(parser: argparse.ArgumentParser) -> None:
+def add_parameters(parser: argparse.ArgumentParser, purpose: str) -> None:
     parser.add_argument(
         "-p",
         "--parameter",
@@ -76,8 +76,12 @@ def add_overrides(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=VALUE",
-        help="set a Workflow's parameter",
+        help=purpose,
     )
+
+
+def add_overrides(parser: argparse.ArgumentParser) -> None:
+    add_parameters(parser, "set a Workflow's parameter")
     parser.add_argument("--entrypoint", default="", metavar="TEMPLATE", help="start from this template")
 
 

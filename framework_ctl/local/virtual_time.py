@@ -39,7 +39,7 @@ class VirtualTimeLoop(asyncio.SelectorEventLoop):
         return self._epoch + self._skipper.now
 
 
-async def until(store: Store, condition: Callable[[], object], within: float) -> None:
+async def until(store: Store, condition: Callable[[], object], within: float | None) -> None:
     """Looks again at each change, with no polling to hold the clock back. Raises `TimeoutError`."""
     changed = asyncio.Event()
     unsubscribe = store.subscribe(lambda _: changed.set())

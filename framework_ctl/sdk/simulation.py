@@ -5,10 +5,13 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from math import inf
 
 from framework_ctl.api.config import Config
 from framework_ctl.api.parsing import suggest
 from framework_ctl.api.resources import JSON, WORKFLOW
+from framework_ctl.api.times import stamp
+from framework_ctl.api.workflow import NodeStatus
 from framework_ctl.cli.errors import BadInput
 from framework_ctl.cli.jobs.bundle import Bundle, create
 from framework_ctl.cli.jobs.results import values
@@ -21,19 +24,22 @@ from framework_ctl.local.garbage import collect_garbage
 from framework_ctl.local.stand_ins.executor import orders_of, reports, result_for, write_result
 from framework_ctl.local.stand_ins.kubelet import Kubelet, Outcome
 from framework_ctl.local.store import Store
-from framework_ctl.local.tasks import alongside
+from framework_ctl.local.tasks import alongside, task_group
 from framework_ctl.local.virtual_time import VirtualTimeLoop, until
 from framework_ctl.sdk.blocking import block_on
 from framework_ctl.sdk.result import Result, result_of
 from framework_ctl.sdk.sources import Parameters, Source, bundle_of
 from framework_ctl.workflows import names
+from framework_ctl.workflows.errors import StepError
+from framework_ctl.workflows.kind import Workflows
+from framework_ctl.workflows.rewrites import is_suspended, resumed
 
 _ATTEMPT = re.compile(r"\((\d+)\)$")
 
 
 @dataclass(frozen=True)
 class Stub:
-    """How one pod ends."""
+    """How one pod ends, or when and with what outputs a suspended step is resumed."""
 
     # Its standard output, and its output parameters.
     result: str = ""
@@ -58,6 +64,7 @@ class Call:
     inputs: dict[str, str]
     # Virtual seconds since the job was created.
     time: float
+    # Empty for a suspended step.
     pod: JSON = field(repr=False)
 
 
@@ -93,8 +100,8 @@ async def _simulate(bundle: Bundle, stubs: Stubs, config: Config, within: float)
     config = config.model_copy(update=changes)
     controller = Controller(store, all_kinds(config), config, clock=loop.wall_time)
     job = view_of((await create(store, bundle))[0])
-    pods = _Pods(store, job, stubs)
-    kubelet = Kubelet(store, pods.begin, bind=True, clock=loop.wall_time, before_end=pods.report)
+    steps = _Steps(store, job, stubs)
+    kubelet = Kubelet(store, steps.begin, bind=True, clock=loop.wall_time, before_end=steps.report)
 
     def look(_change: object) -> None:
         """At once, since a TTL may delete the job before we are woken."""
@@ -103,15 +110,40 @@ async def _simulate(bundle: Bundle, stubs: Stubs, config: Config, within: float)
             job = view_of(raw)
 
     store.subscribe(look)
-    async with alongside(collect_garbage(store)), alongside(kubelet.run()), alongside(controller.run()):
+    async with (
+        alongside(collect_garbage(store)),
+        alongside(kubelet.run()),
+        alongside(controller.run()),
+        alongside(steps.resume_steps(_suspending(bundle) & stubs.keys())),
+    ):
         try:
             await until(store, lambda: job.finished, within)
         except TimeoutError:
-            raise TimeoutError(f"{job.title} is still {job.phase} after {within:g} virtual seconds") from None
+            why = f": {job.hold}" if job.hold else ""
+            raise TimeoutError(
+                f"{job.title} is still {job.phase} after {within:g} virtual seconds{why}"
+            ) from None
     return await result_of(store, job)
 
 
-class _Pods:
+def _suspending(bundle: Bundle) -> set[str]:
+    """The names of the suspend templates."""
+    specs = (each.get("spec") or {} for each in (*bundle.jobs, *bundle.supporting))
+    templates = (each for spec in specs for each in spec.get("templates") or ())
+    return {each["name"] for each in templates if each.get("suspend") is not None}
+
+
+def _template(node: NodeStatus) -> str:
+    return str((node.template_ref or {}).get("template", node.template_name))
+
+
+def _call_of(node: NodeStatus, name: str, pod: JSON) -> Call:
+    attempt = _ATTEMPT.search(node.name) if node.node_flag and node.node_flag.retried else None
+    now = asyncio.get_running_loop().time()
+    return Call(name, _template(node), int(attempt[1]) if attempt else 0, values(node.inputs), now, pod)
+
+
+class _Steps:
     def __init__(self, store: Store, job: JobView, stubs: Stubs) -> None:
         self._store, self._job, self._stubs = store, job, stubs
         self._results: dict[str, JSON] = {}
@@ -121,21 +153,19 @@ class _Pods:
     def _stored(self) -> JSON:
         return self._store.peek(WORKFLOW, self._job.namespace, self._job.name) or self._job.raw
 
+    def _nodes(self) -> Mapping[str, NodeStatus]:
+        return self._workflow(self._stored()["metadata"]["resourceVersion"]).status.nodes
+
     def _call(self, pod: JSON, earlier: int) -> Call | None:
         """None for a pod that is no step, such as one that deletes artifacts."""
         metadata, name, now = pod["metadata"], self._job.pod_title(pod), asyncio.get_running_loop().time()
         if NAME_LABEL in metadata["labels"]:
             return Call(name, metadata["labels"]["FC_TASKROLE_NAME"], earlier, {}, now, pod)
-        nodes = self._workflow(self._stored()["metadata"]["resourceVersion"]).status.nodes
-        if not (node := nodes.get(metadata.get("annotations", {}).get(names.NODE_ID, ""))):
+        if not (node := self._nodes().get(metadata.get("annotations", {}).get(names.NODE_ID, ""))):
             return None
-        template = (node.template_ref or {}).get("template", node.template_name)
-        attempt = _ATTEMPT.search(node.name) if node.node_flag and node.node_flag.retried else None
-        return Call(name, template, int(attempt[1]) if attempt else 0, values(node.inputs), now, pod)
+        return _call_of(node, name, pod)
 
-    def begin(self, pod: JSON, earlier: int) -> Outcome:
-        if not (call := self._call(pod, earlier)):
-            return Outcome()
+    def _stub(self, call: Call) -> Stub:
         if not (given := self._stubs.get(call.template)):
             hint = suggest(call.template, self._stubs)
             raise BadInput(f"there is no stub for {call.template!r}, which {call.name} runs{hint}")
@@ -148,6 +178,12 @@ class _Pods:
             raise BadInput(
                 f"the stub for {call.template!r} must be a Stub whose outputs are strings: {stub!r}"
             )
+        return stub
+
+    def begin(self, pod: JSON, earlier: int) -> Outcome:
+        if not (call := self._call(pod, earlier)):
+            return Outcome()
+        stub = self._stub(call)
         if reports(orders := orders_of(pod)):
             outputs = _parameters(call, stub, orders)
             self._results[pod["metadata"]["uid"]] = result_for(pod, stub.result, outputs)
@@ -156,6 +192,39 @@ class _Pods:
     async def report(self, pod: JSON, _outcome: Outcome) -> None:
         if result := self._results.pop(pod["metadata"]["uid"], None):
             await write_result(self._store, result)
+
+    async def resume_steps(self, templates: set[str]) -> None:
+        """Plays the user for whom the steps of these suspend templates wait."""
+        seen: set[str] = set()
+
+        def new() -> list[NodeStatus]:
+            waiting = filter(is_suspended, self._nodes().values())
+            return [node for node in waiting if node.id not in seen and _template(node) in templates]
+
+        async with task_group() as tasks:
+            while templates:
+                await until(self._store, new, None)
+                for node in new():
+                    seen.add(node.id)
+                    tasks.create_task(self._resume(node))
+
+    async def _resume(self, node: NodeStatus) -> None:
+        stub = self._stub(call := _call_of(node, node.display_name, {}))
+        if stub != Stub(parameters=stub.parameters, seconds=stub.seconds):
+            raise BadInput(f"{call.template!r} suspends, so its stub takes only parameters and seconds")
+        if stub.seconds == inf:
+            return
+        await asyncio.sleep(stub.seconds)
+        if not is_suspended(self._nodes()[node.id]):
+            return
+        loop = asyncio.get_running_loop()
+        assert isinstance(loop, VirtualTimeLoop)
+        kind, raw = Workflows(Config()), self._stored()
+        try:
+            job = resumed(kind.parse(raw), stamp(loop.wall_time()), stub.parameters, node.id)
+        except StepError as error:
+            raise BadInput(f"the stub for {call.template!r}: {error}") from None
+        await self._store.update(WORKFLOW, kind.encode(job, raw))
 
 
 def _parameters(call: Call, stub: Stub, orders: JSON) -> dict[str, str]:

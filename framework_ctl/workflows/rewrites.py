@@ -1,8 +1,9 @@
 """What a client does to a Workflow's status: retry it, resume it, or go on after its pods were lost."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
+from framework_ctl.api.parsing import suggest
 from framework_ctl.api.resources import JSON
 from framework_ctl.api.workflow import NodeStatus, NodeType
 from framework_ctl.workflows import names
@@ -10,9 +11,14 @@ from framework_ctl.workflows.errors import StepError
 from framework_ctl.workflows.graph import UNSUCCESSFUL, Cursor, is_finished
 from framework_ctl.workflows.job import WorkflowJob
 from framework_ctl.workflows.lineage import Lineage, is_hook
+from framework_ctl.workflows.scopes import with_published
 from states.workflow import GROUP, WORKFLOW, Phase, PhaseTrigger
 
 _GROUPS = (NodeType.STEPS, NodeType.STEP_GROUP, NodeType.DAG, NodeType.TASK_GROUP, NodeType.RETRY)
+
+
+class NotSupplied(StepError):
+    """A suspended step's output has neither a value nor a default."""
 
 
 def _with_status(job: WorkflowJob, **fields: Any) -> WorkflowJob:
@@ -121,24 +127,44 @@ def continued(job: WorkflowJob, lost: Collection[str], now: str) -> WorkflowJob:
     return _with_status(job, nodes=nodes)
 
 
-def resumed(job: WorkflowJob, now: str) -> WorkflowJob:
-    """As `argo resume`: each suspended step succeeds, with its outputs' defaults. Raises StepError."""
-    nodes = dict(job.status.nodes)
-    for node in job.status.nodes.values():
-        if node.type == NodeType.SUSPEND and node.phase == Phase.RUNNING:
-            outputs = node.outputs
-            if outputs and outputs.get("parameters"):
-                outputs = outputs | {"parameters": [_supplied(node, each) for each in outputs["parameters"]]}
-            nodes[node.id] = _moved(node, PhaseTrigger.RESUME, finished_at=now, outputs=outputs)
-    return _with_status(job, nodes=nodes)
+def resumed(
+    job: WorkflowJob, now: str, values: Mapping[str, str] | None = None, only: str = ""
+) -> WorkflowJob:
+    """As `argo resume`: each suspended step, or the one with the ID `only`, succeeds.
+
+    Its outputs take their `values`, or else their defaults. Raises StepError.
+    """
+    nodes, published, values = dict(job.status.nodes), job.status.outputs, values or {}
+    waiting = [node for node in nodes.values() if is_suspended(node) and only in ("", node.id)]
+    wanted = [each["name"] for node in waiting for each in _parameters(node) if _is_open(each)]
+    for name in values:
+        if name not in wanted:
+            raise StepError(f"no suspended step waits for an output {name!r}{suggest(name, wanted)}")
+    for node in waiting:
+        outputs = node.outputs
+        if outputs and (parameters := _parameters(node)):
+            outputs = outputs | {"parameters": [_supplied(node, each, values) for each in parameters]}
+        nodes[node.id] = _moved(node, PhaseTrigger.RESUME, finished_at=now, outputs=outputs)
+        published = with_published(published, outputs)
+    return _with_status(job, nodes=nodes, outputs=published)
 
 
-def _supplied(node: NodeStatus, parameter: JSON) -> JSON:
-    source = parameter.get("valueFrom") or {}
-    if "supplied" not in source:
+def is_suspended(node: NodeStatus) -> bool:
+    return node.type == NodeType.SUSPEND and node.phase == Phase.RUNNING
+
+
+def _parameters(node: NodeStatus) -> list[JSON]:
+    return (node.outputs or {}).get("parameters") or []
+
+
+def _is_open(parameter: JSON) -> bool:
+    return "supplied" in (parameter.get("valueFrom") or ())
+
+
+def _supplied(node: NodeStatus, parameter: JSON, values: Mapping[str, str]) -> JSON:
+    if not _is_open(parameter):
         return parameter
-    if "default" not in source:
-        raise StepError(f"the step {node.display_name} needs a value for its output {parameter['name']}")
-    return {key: value for key, value in parameter.items() if key != "valueFrom"} | {
-        "value": source["default"]
-    }
+    name = parameter["name"]
+    if (value := values.get(name, parameter["valueFrom"].get("default"))) is None:
+        raise NotSupplied(f"the step {node.display_name} needs a value for its output {name}")
+    return {key: each for key, each in parameter.items() if key != "valueFrom"} | {"value": value}

@@ -128,16 +128,19 @@ class Globals:
         yield from (f"workflow.{name}" for name in output_variables(self.outputs))
 
     def publish(self, outputs: JSON | None) -> None:
-        """Takes up those of a node's outputs that have a `globalName`."""
-        for section in ("parameters", "artifacts"):
-            for output in (outputs or {}).get(section, ()):
-                if name := output.get("globalName"):
-                    shown = {
-                        key: output[key] for key in output if key not in ("globalName", "valueFrom", "path")
-                    }
-                    published = {each["name"]: each for each in (self.outputs or {}).get(section, ())}
-                    published[name] = shown | {"name": name}
-                    self.outputs = (self.outputs or {}) | {section: list(published.values())}
+        self.outputs = with_published(self.outputs, outputs)
+
+
+def with_published(known: JSON | None, outputs: JSON | None) -> JSON | None:
+    """A Workflow's outputs, with those of a node's that have a `globalName`."""
+    for section in ("parameters", "artifacts"):
+        for output in (outputs or {}).get(section, ()):
+            if name := output.get("globalName"):
+                shown = {key: output[key] for key in output if key not in ("globalName", "valueFrom", "path")}
+                published = {each["name"]: each for each in (known or {}).get(section, ())}
+                published[name] = shown | {"name": name}
+                known = (known or {}) | {section: list(published.values())}
+    return known
 
 
 def output_variables(outputs: JSON | None) -> dict[str, object]:

@@ -49,6 +49,27 @@ def test_resume_ends_a_suspended_step(ctl):
     assert running.wait() == 0
 
 
+def test_resume_supplies_a_suspended_steps_outputs(ctl):
+    outputs = [
+        {"name": "answer", "valueFrom": {"supplied": {}}},
+        {"name": "who", "globalName": "who", "valueFrom": {"supplied": {}, "default": "nobody"}},
+    ]
+    gate = {"name": "approve", "suspend": {}, "outputs": {"parameters": outputs}}
+    say = step("say", "echo {{inputs.parameters.word}} from {{workflow.outputs.parameters.who}}")
+    job = chain("w", gate, say | {"inputs": {"parameters": [{"name": "word"}]}})
+    word = {"name": "word", "value": "{{steps.approve.outputs.parameters.answer}}"}
+    job["spec"]["templates"][0]["steps"][1][0]["arguments"] = {"parameters": [word]}
+    running = ctl.start("run", ctl.file(job))
+    running.says("the step approve is suspended")
+    assert "its output answer; give it with -p" in ctl("resume", "w", code=1).stderr
+    assert "did you mean 'answer'" in ctl("resume", "w", "-p", "anser=yes", code=1).stderr
+    ctl("stop", "w", "-p", "answer=yes", code=2)
+    ctl("resume", "w", "-p", "answer=a=b")
+    assert running.wait() == 0
+    assert ctl("logs", "w", "--raw").stdout == "a=b from nobody\n"
+    assert "did you mean 'say'" in ctl("logs", "w", "sayy", code=1).stderr
+
+
 def test_terminate_skips_the_exit_handler(ctl):
     job = workflow("w", step("main", "echo up; sleep 600"), step("bye", "echo bye"), onExit="bye")
     running = ctl.start("run", ctl.file(job))

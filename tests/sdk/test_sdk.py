@@ -161,3 +161,23 @@ def test_bad_input_is_refused(call, words):
 def test_the_manuals_examples_run(code, monkeypatch):
     monkeypatch.chdir(ROOT)
     exec(code, {})
+
+
+def test_a_stub_resumes_a_suspended_step():
+    answer = {"name": "answer", "globalName": "answer", "valueFrom": {"supplied": {}}}
+    gate = {"name": "gate", "suspend": {}, "outputs": {"parameters": [answer]}}
+    calls = [{"name": name, "template": "gate"} for name in ("soon", "late")]
+    job = workflow("w", {"name": "main", "steps": [calls]}, gate)
+
+    def user(call):
+        return Stub(parameters={"answer": call.name}, seconds={"soon": 60, "late": 7200}[call.name])
+
+    result = sdk.simulate(job, stubs={"gate": user}).check()
+    assert result.step("soon").outputs == {"answer": "soon"} and result.step("soon").seconds < 120
+    assert result.outputs == {"answer": "late"} and result.seconds >= 7200
+    with pytest.raises(sdk.BadInput, match="needs a value for its output answer"):
+        sdk.simulate(job, stubs={"gate": Stub()})
+    with pytest.raises(sdk.BadInput, match="only parameters and seconds"):
+        sdk.simulate(job, stubs={"gate": Stub(exit_code=1)})
+    with pytest.raises(TimeoutError, match=r"the step \w+ is suspended"):
+        sdk.simulate(job, stubs={})

@@ -1,6 +1,7 @@
 """What can be asked of a job, on any cluster."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_random_exponential
 
@@ -49,21 +50,25 @@ async def suspend(cluster: Cluster, job: JobView) -> JobView:
 
 
 @until_written
-async def resume(cluster: Cluster, job: JobView) -> JobView:
+async def resume(cluster: Cluster, job: JobView, values: Mapping[str, str] | None = None) -> JobView:
+    """`values` are for the outputs of suspended steps."""
     _require_unfinished(job := await reread(cluster, job))
     if not job.hold:
         raise Refused(f"{job.title} is not suspended")
     if job.resource == FRAMEWORK:
+        if values:
+            raise Refused(f"{job.title} has no steps whose outputs could be supplied")
         start = {"executionType": "Start"} if job.spec.get("executionType") == "Create" else {}
         return await _patch(cluster, job, {"suspend": None, **start})
     from framework_ctl.cli.jobs.retrying import rewritten
     from framework_ctl.workflows.errors import StepError
-    from framework_ctl.workflows.rewrites import resumed
+    from framework_ctl.workflows.rewrites import NotSupplied, resumed
 
     try:
-        body = rewritten(job, resumed, without=["suspend"])
+        body = rewritten(job, partial(resumed, values=values), without=["suspend"])
     except StepError as error:
-        raise Refused(str(error)) from None
+        advice = "; give it with -p NAME=VALUE" if isinstance(error, NotSupplied) else ""
+        raise Refused(f"{job.title}: {error}{advice}") from None
     return view_of(await cluster.update(job.resource, body))
 
 
