@@ -7,7 +7,7 @@ from framework_ctl.api.resources import JSON, WORKFLOW
 from framework_ctl.cli import options
 from framework_ctl.cli.errors import BadInput
 from framework_ctl.cli.jobs.bundle import CLUSTER_TEMPLATE, WORKFLOW_TEMPLATE, copy_of
-from framework_ctl.cli.jobs.places import Local, Place
+from framework_ctl.cli.jobs.places import KIND_WORDS, Local, Place
 from framework_ctl.cli.manifests import Manifest, load
 from framework_ctl.cli.outcome import report_done, runtime_note
 from framework_ctl.cli.reaching import in_place, wait_for
@@ -52,7 +52,11 @@ async def _submit(args: argparse.Namespace, place: Place) -> int:
 
 
 async def _made_from(source: str, place: Place) -> list[JSON]:
-    word, _, name = source.partition("/")
+    word, slash, name = source.partition("/")
+    if slash and word.lower() not in (*_TEMPLATES, *KIND_WORDS):
+        raise BadInput(
+            f"--from takes a framework, workflow, workflowtemplate or clusterworkflowtemplate, not {word!r}"
+        )
     if not (template := _TEMPLATES.get(word.lower())):
         job = await place.find(source)
         return [*place.supporting(job), copy_of(job)]

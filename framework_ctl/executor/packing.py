@@ -40,8 +40,11 @@ class LogFile:
         return self._file.fileno()
 
 
-def save_outputs(orders: JSON, log: LogFile | None, problems: list[str]) -> list[JSON]:
-    """The artifacts that were stored. One that fails doesn't stop the others."""
+def save_outputs(orders: JSON, log: LogFile | None, problems: list[str], *, failed: bool) -> list[JSON]:
+    """The artifacts that were stored. One that fails doesn't stop the others.
+
+    After a command that `failed`, all are optional.
+    """
     upload = _ask_courier if orders.get("courier") else Uploader(orders).upload
     artifacts = [*orders["outputs"], *([{"name": "main-logs", **orders["logs"]}] if log else ())]
     saved = []
@@ -52,7 +55,7 @@ def save_outputs(orders: JSON, log: LogFile | None, problems: list[str]) -> list
                     upload(slot, "", log.descriptor())
                 elif Path(artifact["path"]).exists():
                     _save(artifact, slot, upload, orders["scratch"])
-                elif artifact.get("optional"):
+                elif failed or artifact.get("optional"):
                     continue
                 else:
                     raise Failure(f"{artifact['path']} does not exist")

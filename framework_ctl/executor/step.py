@@ -62,12 +62,10 @@ def run_step(orders: JSON, arguments: list[str]) -> int:
         try:
             code = member.run(command, environment, listeners, stdout.clear)
         except Failure as error:
-            # The command never ran, so its outputs are not missed.
             problems.append(str(error))
             code, orders["parameters"] = layout.EXECUTOR_FAILED, ()
-            orders["outputs"] = [each | {"optional": True} for each in orders.get("outputs", ())]
         member.end(code)
-    outputs = _collect(orders, stdout, problems)
+    outputs = _collect(orders, stdout, problems, failed=code != 0)
     return conclude(orders, code, outputs, problems, log, progress)
 
 
@@ -83,7 +81,7 @@ def conclude(
     if orders.get("outputs") or log:
         from framework_ctl.executor.packing import save_outputs
 
-        if saved := save_outputs(orders, log, problems):
+        if saved := save_outputs(orders, log, problems, failed=code != 0):
             outputs["artifacts"] = saved
     if "result" in orders:
         try:
@@ -116,10 +114,13 @@ def _full_command(orders: JSON, arguments: list[str]) -> list[str]:
     return command
 
 
-def _collect(orders: JSON, stdout: Tail, problems: list[str]) -> JSON:
+def _collect(orders: JSON, stdout: Tail, problems: list[str], *, failed: bool) -> JSON:
+    """A command that failed is not blamed for what it didn't write, which would hide the cause."""
     outputs: JSON = {"result": stdout.text()} if orders.get("captureResult") else {}
     try:
         for name, path, default in orders.get("parameters", ()):
+            if failed and default is None and not os.path.exists(path):
+                continue
             try:
                 parameter = read_parameter(name, path, default)
             except Failure as error:

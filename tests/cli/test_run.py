@@ -156,3 +156,20 @@ def test_a_plain_run_imports_neither_the_kubernetes_client_nor_rich(ctl):
     imported = set(re.findall(r"\| +(\w+)$", ctl("run", ctl.file(GREETING)).stderr, re.MULTILINE))
     assert "pydantic" in imported
     assert not imported & {"kubernetes", "aiohttp", "rich"}
+
+
+def test_what_is_no_job_is_refused_with_the_way_to_run_it(ctl):
+    template = workflow("t", step("main", "true")) | {"kind": "WorkflowTemplate"}
+    spec = {"schedules": ["0 3 * * *"], "workflowSpec": template["spec"]}
+    cron = template | {"kind": "CronWorkflow", "spec": spec}
+    assert "--from workflowtemplate/NAME" in ctl("run", ctl.file(template), code=2).stderr
+    assert "argo cron create" in ctl("submit", ctl.file(cron), code=2).stderr
+    assert "template, not 'cronworkflow'" in ctl("submit", "--from", "cronworkflow/t", code=2).stderr
+
+
+def test_the_cause_of_a_failure_is_not_the_outputs_that_it_left_out(ctl):
+    outputs = {"artifacts": [{"name": "model", "path": "/tmp/model"}]}
+    failed = ctl("run", ctl.file(workflow("w", step("main", "exit 3", outputs=outputs))), code=1)
+    assert "exit code 3" in failed.stderr and "does not exist" not in failed.stdout + failed.stderr
+    erred = ctl("run", ctl.file(workflow("x", step("main", "true", outputs=outputs))), code=1)
+    assert "/tmp/model does not exist" in erred.stderr

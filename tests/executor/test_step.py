@@ -42,7 +42,7 @@ def test_one_request_in_argos_format(step):
 def test_a_failed_command_keeps_its_code_and_its_outputs(step, script, code):
     wanted = [OutputFile("absent", "none"), OutputFile("file", "out")]
     ending = step.run(f"echo x; echo y > out; {script}", capture_result=True, parameters=wanted)
-    assert ending.code == code
+    assert (ending.code, ending.message) == (code, "")
     assert ending.outputs == {"result": "x", "parameters": [{"name": "file", "value": "y"}]}
 
 

@@ -23,6 +23,10 @@ CLUSTER_TEMPLATE = Resource(
     WORKFLOW.api_version, "ClusterWorkflowTemplate", "clusterworkflowtemplates", False
 )
 SUPPORTING = (CONFIG_MAP, SECRET, CLAIM, WORKFLOW_TEMPLATE, CLUSTER_TEMPLATE)
+_NO_JOBS = {
+    "CronWorkflow": "; create a CronWorkflow on a cluster with `kubectl apply` or `argo cron create`",
+    "WorkflowTemplate": "; to run a template, use `submit FILE --from workflowtemplate/NAME`",
+}
 _RESOURCES = {(each.api_version, each.kind): each for each in (*KINDS.values(), *SUPPORTING)}
 _OF_A_RUN = (names.PHASE_LABEL, names.COMPLETED_LABEL, names.ARCHIVING_LABEL, names.RUN)
 
@@ -105,7 +109,9 @@ def prepare(
         (bundle.jobs if resource.kind in KINDS else bundle.supporting).append(raw)
     _refuse(findings)
     if not bundle.jobs:
-        raise BadInput("there is no Framework or Workflow to run")
+        kinds = {manifest.kind for manifest in manifests}
+        hint = "".join(advice for kind, advice in _NO_JOBS.items() if kind in kinds)
+        raise BadInput(f"there is no Framework or Workflow to run{hint}")
     bundle.warnings = findings
     return bundle
 
