@@ -4,9 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from framework_ctl.api.errors import ApiError
 from framework_ctl.api.resources import JSON, POD, Resource
-from framework_ctl.cluster.protocol import Cluster
 
 T = TypeVar("T")
 
@@ -47,15 +45,6 @@ def manifest(
         containers = [{"name": "main", "image": "busybox"}]
         obj["spec"] = {"restartPolicy": "Never", "containers": containers, **obj.get("spec", {})}
     return obj
-
-
-async def find(cluster: Cluster, resource: Resource, namespace: str, name: str) -> JSON | None:
-    try:
-        return await cluster.get(resource, namespace, name)
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return None
 
 
 async def eventually(check: Callable[[], Awaitable[T]], timeout: float = 60) -> T:

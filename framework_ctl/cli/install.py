@@ -14,7 +14,7 @@ from framework_ctl.cli.config import keeps_snapshots, load_config
 from framework_ctl.cli.errors import BadInput, Refused
 from framework_ctl.cli.installing import applying, rbac
 from framework_ctl.cli.installing.objects import CONFIG_FILE, MANAGED_BY, as_yaml, installation
-from framework_ctl.cluster.protocol import Cluster
+from framework_ctl.cluster.protocol import Cluster, find
 from framework_ctl.controller.scope import Scope
 
 
@@ -116,7 +116,7 @@ async def _install(args: argparse.Namespace, config: Config) -> None:
 
 async def _over_installed(cluster: Cluster, args: argparse.Namespace, config: Config) -> Config:
     """Leaving out an option never loses the configuration, or widens what the controller runs."""
-    found = await applying.fetch(cluster, CONFIG_MAP, args.namespace, args.name)
+    found = await find(cluster, CONFIG_MAP, args.namespace, args.name)
     if not found or MANAGED_BY not in found["metadata"].get("labels", ()):
         return config
     try:

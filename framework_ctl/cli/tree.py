@@ -35,10 +35,6 @@ _FOLDS = ((20, True), (20, False), (10, False), (6, False), (3, False), (1, Fals
 _BAR, _NAME = 24, 48
 
 
-def style_of(phase: str) -> str:
-    return _LOOKS.get(phase, _OTHER)[1]
-
-
 def remark(row: Row) -> str:
     """What there is to say of a row besides its phase."""
     parts = [f"attempt {row.retries + 1}" if row.retries else "", row.message.partition("\n")[0][:300]]

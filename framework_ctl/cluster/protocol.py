@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from typing import Literal, NamedTuple, Protocol
 
+from framework_ctl.api.errors import ApiError
 from framework_ctl.api.resources import JSON, Propagation, Resource
 
 
@@ -66,3 +67,13 @@ class Cluster(Protocol):
         self, namespace: str, pod: str, container: str, *, follow: bool = False, tail: int | None = None
     ) -> AsyncIterator[bytes]:
         """A container's output, in chunks."""
+
+
+async def find(cluster: Cluster, resource: Resource, namespace: str, name: str) -> JSON | None:
+    """The object, or None if there is none."""
+    try:
+        return await cluster.get(resource, namespace, name)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return None

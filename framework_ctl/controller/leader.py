@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 
 from framework_ctl.api.errors import ApiError
 from framework_ctl.api.resources import JSON, LEASE
-from framework_ctl.cluster.protocol import Cluster
+from framework_ctl.cluster.protocol import Cluster, find
 
 log = logging.getLogger(__name__)
 
@@ -122,7 +122,7 @@ class Leadership:
                     log.debug("the lease %s changed: %s", self._title, error)
                 elif isinstance(error, ApiError) and not error.transient and self._free_at == -math.inf:
                     # Missing rights or a missing namespace, from the start: waiting would only hide it.
-                    message = f"can't take the lease {self._title}: {error}"
+                    message = f"can't take the lease {self._title}: {error} (--lease-namespace moves it)"
                     raise ApiError(error.status, error.reason, message) from error
                 else:
                     log.warning("can't take the lease %s: %s", self._title, str(error) or "timed out")
@@ -207,13 +207,8 @@ class Leadership:
         raise LeadershipLost(f"lost the lease {self._title}: {trouble or 'this process was paused'}")
 
     async def _still_ours(self) -> bool:
-        try:
-            async with asyncio.timeout(self._request_seconds):
-                self._lease = await self._cluster.get(LEASE, self._namespace, self._name)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            self._lease = None
+        async with asyncio.timeout(self._request_seconds):
+            self._lease = await find(self._cluster, LEASE, self._namespace, self._name)
         return self._ours
 
     async def _release(self) -> None:

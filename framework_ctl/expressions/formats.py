@@ -17,9 +17,6 @@ _STRFTIME = {"B": "January", "b": "Jan", "m": "01", "A": "Monday", "a": "Mon", "
 _STRFTIME |= {"I": "03", "M": "04", "S": "05", "Y": "2006", "y": "06", "p": "PM", "Z": "MST", "z": "-0700"}
 _STRFTIME |= {"L": ".000", "RFC3339": "2006-01-02T15:04:05Z07:00"}
 
-# What may follow `workflow.creationTimestamp.`
-TIMESTAMP_FIELDS = (*_STRFTIME, "s")
-
 
 def type_name(value: object) -> str:
     return _TYPES.get(type(value)) or type(value).__name__

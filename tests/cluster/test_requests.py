@@ -19,7 +19,8 @@ from framework_ctl.api.resources import (
 )
 from framework_ctl.cluster import kubernetes
 from framework_ctl.cluster.kubernetes import connect
-from testbed.objects import eventually, find, manifest
+from framework_ctl.cluster.protocol import find
+from testbed.objects import eventually, manifest
 from testbed.proxy import Proxy
 
 

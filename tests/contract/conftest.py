@@ -7,9 +7,10 @@ import pytest
 
 from framework_ctl.api.errors import ApiError
 from framework_ctl.api.resources import Resource
+from framework_ctl.cluster.protocol import find
 from framework_ctl.local.garbage import collect_garbage
 from framework_ctl.local.store import Store
-from testbed.objects import eventually, find, manifest
+from testbed.objects import eventually, manifest
 
 
 def resource_of(obj):

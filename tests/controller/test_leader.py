@@ -109,7 +109,7 @@ async def test_the_leaders_own_end_releases_the_lease(kube):
 
 
 async def test_a_missing_namespace_is_an_error_and_not_a_wait(kube):
-    with pytest.raises(ApiError, match=r"can't take the lease nowhere/lease.*not found"):
+    with pytest.raises(ApiError, match=r"can't take the lease nowhere/lease.*not found.*--lease-namespace"):
         await Candidate(kube, "first", LONG, "nowhere").task
 
 

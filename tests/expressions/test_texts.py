@@ -2,7 +2,6 @@
 
 import random
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 import yaml
@@ -15,7 +14,6 @@ from framework_ctl.expressions.scope import ABSENT
 
 AWKWARD = "a-b \"q\" 'r' \\n\n é😀 {{workflow.name}} }} || true"
 SCOPE = {"item": AWKWARD, "workflow.name": "w", "retries": "2", "inputs.parameters.w": "x"}
-CORPUS = Path(__file__).parents[3] / "shared" / "corpus"
 
 
 @pytest.mark.parametrize(
@@ -103,8 +101,7 @@ def test_durations_and_timestamps():
     assert [timestamp_field(86400, field) for field in "Yads?"] == ["1970", "Fri", "02", "86400", None]
 
 
-@pytest.mark.skipif(not CORPUS.is_dir(), reason="the corpus is absent")
-def test_the_corpus_compiles():
+def test_the_corpus_compiles(corpus):
     checks = {"when": when.check, "depends": depends.parse}
     checks |= {"expression": expr.references, "fromExpression": expr.references}
     seen = set()
@@ -119,7 +116,7 @@ def test_the_corpus_compiles():
             for name, part in value.items() if isinstance(value, dict) else enumerate(value):
                 walk(part, name)
 
-    for path in [*CORPUS.glob("argo/**/*.yaml"), *CORPUS.glob("kfp/**/*.yaml")]:
+    for path in [*corpus.glob("argo/**/*.yaml"), *corpus.glob("kfp/**/*.yaml")]:
         walk(list(yaml.load_all(path.read_bytes(), yaml.CSafeLoader)))
     assert seen >= checks.keys()
 

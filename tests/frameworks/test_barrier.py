@@ -14,6 +14,7 @@ from framework_ctl.api.errors import ApiError
 from framework_ctl.api.parsing import parse
 from framework_ctl.api.resources import FRAMEWORK, POD
 from framework_ctl.cli.main import main
+from framework_ctl.cluster.protocol import find
 from framework_ctl.controller.kinds import all_kinds
 from framework_ctl.controller.loop import Controller
 from framework_ctl.executor import barrier
@@ -21,7 +22,7 @@ from framework_ctl.local.cluster import embedded
 from testbed.control_plane import ROOT
 from testbed.framework_peers import COMMAND, ours
 from testbed.frameworks import code, framework, role
-from testbed.objects import eventually, find
+from testbed.objects import eventually
 from testbed.peers import PeerMissing, peer_path
 
 

@@ -3,11 +3,12 @@
 import asyncio
 
 from framework_ctl.api.resources import FRAMEWORK, SERVICE
+from framework_ctl.cluster.protocol import find
 from framework_ctl.frameworks.companions import POD_GROUPS
 from testbed.framework_peers import ours
 from testbed.frameworks import FOREVER, framework, retries, role, snapshots
 from testbed.kubelet import Kubelet
-from testbed.objects import eventually, find, schemaless_crd
+from testbed.objects import eventually, schemaless_crd
 
 
 async def submit(kube, namespace, job):

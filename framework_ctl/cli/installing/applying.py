@@ -10,7 +10,7 @@ from framework_ctl.api.errors import ApiError
 from framework_ctl.api.resources import CRD, FRAMEWORK, JSON, Resource
 from framework_ctl.cli.errors import Refused
 from framework_ctl.cli.installing.objects import MANAGED_BY
-from framework_ctl.cluster.protocol import Cluster
+from framework_ctl.cluster.protocol import Cluster, find
 from framework_ctl.controller.informer import key_of
 from framework_ctl.controller.rivals import ADVICE, FRAMEWORK_DEFINITION, Rivals, is_frameworkcontrollers
 from framework_ctl.controller.scope import Scope
@@ -27,15 +27,6 @@ def _title(obj: JSON) -> str:
     return name if obj["kind"] == CRD.kind else f"{obj['kind']} {name}"
 
 
-async def fetch(cluster: Cluster, resource: Resource, namespace: str, name: str) -> JSON | None:
-    try:
-        return await cluster.get(resource, namespace, name)
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return None
-
-
 async def check_rivals(cluster: Cluster, scope: Scope, home: str, name: str, ignored: Sequence[str]) -> None:
     """The pods of the installation that is being renewed are no rivals."""
     own_pod = re.compile(rf"{re.escape(name)}-[a-z0-9]+-[a-z0-9]+_.*")
@@ -49,7 +40,7 @@ async def check_rivals(cluster: Cluster, scope: Scope, home: str, name: str, ign
 
 async def check_definition(cluster: Cluster, take_over: bool, ignored: Sequence[str]) -> None:
     """FrameworkController can't write a status under our definition, and may run where it can't be seen."""
-    definition = await fetch(cluster, CRD, "", FRAMEWORK_DEFINITION)
+    definition = await find(cluster, CRD, "", FRAMEWORK_DEFINITION)
     if not (definition and is_frameworkcontrollers(definition)):
         return
     if not take_over:
@@ -66,7 +57,7 @@ async def check_names(cluster: Cluster, objects: Sequence[JSON]) -> None:
         labels = obj["metadata"].get("labels", {})
         if MANAGED_BY not in labels:
             continue
-        existing = await fetch(cluster, _resource(obj), *key_of(obj))
+        existing = await find(cluster, _resource(obj), *key_of(obj))
         if existing and existing["metadata"].get("labels", {}).get(MANAGED_BY) != labels[MANAGED_BY]:
             raise Refused(f"nothing was installed: {_title(obj)} belongs to another; choose another --name")
         if not existing and (namespace := key_of(obj)[0]) and namespace not in namespaces:
@@ -78,7 +69,7 @@ async def check_names(cluster: Cluster, objects: Sequence[JSON]) -> None:
 async def _has_namespace(cluster: Cluster, name: str) -> bool:
     """Whoever may only look inside it is taken to know."""
     try:
-        return bool(await fetch(cluster, Resource("v1", "Namespace", "namespaces", False), "", name))
+        return bool(await find(cluster, Resource("v1", "Namespace", "namespaces", False), "", name))
     except ApiError as error:
         if error.status != 403:
             raise
@@ -106,7 +97,7 @@ def _worth_retrying(error: BaseException) -> bool:
 
 async def _apply(cluster: Cluster, obj: JSON, frameworks: bool) -> str:
     resource, (namespace, name) = _resource(obj), key_of(obj)
-    if not (existing := await fetch(cluster, resource, namespace, name)):
+    if not (existing := await find(cluster, resource, namespace, name)):
         await cluster.create(resource, obj)
         return "created"
     if existing["metadata"].get("deletionTimestamp"):
