@@ -63,16 +63,16 @@ def retried(job: WorkflowJob, now: str) -> WorkflowJob:
         if node.type == NodeType.STEP_GROUP and removed.issuperset(node.children or ())
     )
     again = {node.id for node in reopened}
+    daemons = _daemons(lineage, again)
     nodes = {}
     for node in job.status.nodes.values():
         if node.id in removed:
             continue
-        if node.id in again:
+        if node.id in again or (node.id in daemons and node.type == NodeType.RETRY):
             fresh = {"started_at": now, "finished_at": None, "outputs": None, "outbound_nodes": None}
             node = _moved(node, PhaseTrigger.RETRY, message="", **fresh)
-        elif node.pod_ip and node.phase == Phase.SUCCEEDED and node.boundary_id in again:
-            # A daemon, which the steps that run again will need.
-            node = node if node.node_flag else _afresh(node, now)
+        elif node.id in daemons:
+            node = _afresh(node, now)
         if node.children and not removed.isdisjoint(node.children):
             node = node.model_copy(
                 update={"children": [each for each in node.children if each not in removed] or None}
@@ -90,6 +90,20 @@ def retried(job: WorkflowJob, now: str) -> WorkflowJob:
         nodes=nodes,
         conditions=[*conditions, {"type": "Completed", "status": "False"}],
     )
+
+
+def _daemons(lineage: Lineage, reopened: Collection[str]) -> set[str]:
+    """The daemons that the steps which run again will need: their pods, and their Retry nodes."""
+    found = set()
+    for node in lineage.nodes.values():
+        if node.phase != Phase.SUCCEEDED or node.boundary_id not in reopened or is_hook(node):
+            continue
+        if node.type == NodeType.RETRY:
+            for last in lineage.members(node.id)[-1:]:
+                found |= {node.id, last.id} if last.pod_ip else set()
+        elif node.pod_ip and not node.node_flag:
+            found.add(node.id)
+    return found
 
 
 def _failures(lineage: Lineage, root: str) -> tuple[list[NodeStatus], list[NodeStatus]]:
@@ -167,4 +181,8 @@ def _supplied(node: NodeStatus, parameter: JSON, values: Mapping[str, str]) -> J
     name = parameter["name"]
     if (value := values.get(name, parameter["valueFrom"].get("default"))) is None:
         raise NotSupplied(f"the step {node.display_name} needs a value for its output {name}")
+    # Argo's forms take an output's choices from the input of the same name.
+    for each in (parameter, *(node.inputs or {}).get("parameters", ())):
+        if name in values and each["name"] == name and value not in each.get("enum", [value]):
+            raise StepError(f"the output {name} of {node.display_name} must be one of {each['enum']}")
     return {key: each for key, each in parameter.items() if key != "valueFrom"} | {"value": value}

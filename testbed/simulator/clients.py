@@ -1,6 +1,7 @@
 """How Argo's and Kubeflow's clients rewrite a Workflow. None means that the client refuses."""
 
 from collections.abc import Callable
+from functools import partial
 
 from framework_ctl.api.config import Config
 from framework_ctl.api.resources import JSON
@@ -42,7 +43,7 @@ def is_waiting(node: JSON) -> bool:
 
 
 def resumed(job: JSON, now: str) -> JSON:
-    return erased(_rewritten(job, rewrites.resumed, now))
+    return erased(_rewritten(job, partial(rewrites.resumed, values={}), now))
 
 
 def answered(job: JSON, now: str, phase: str) -> JSON:

@@ -142,3 +142,18 @@ def test_a_container_set_runs_again_though_one_container_succeeded(ctl):
     assert "  | bad" in ctl("run", ctl.file(job), code=1).stderr
     ctl("retry", "w", code=1)
     assert starts(ctl, "w") == {"good": 2, "bad": 2}
+
+
+@pytest.mark.parametrize("looped", [{}, {"withItems": [1]}])
+@pytest.mark.parametrize("body", ["steps", "dag"])
+def test_a_daemon_with_a_retry_strategy_serves_the_steps_that_run_again(ctl, body, looped):
+    members = [{"name": "server", "template": "server", **looped}, {"name": "use", "template": "use"}]
+    tasks = [members[0], members[1] | {"dependencies": ["server"]}]
+    main = {"steps": [[each] for each in members]} if body == "steps" else {"dag": {"tasks": tasks}}
+    up, tried = ctl.folder / "up", ctl.folder / "tried"
+    server = step("server", f"touch {up}; sleep 600", daemon=True, retryStrategy={"limit": 1})
+    server["container"]["readinessProbe"] = {"exec": {"command": ["test", "-e", str(up)]}, "periodSeconds": 1}
+    use = step("use", f"rm {up} || exit 2; [ -e {tried} ] || ! touch {tried}")
+    ctl("run", ctl.file(workflow("w", {"name": "main", **main}, server, use)), "--runtime", "host", code=1)
+    assert tried.exists()
+    ctl("retry", "w")
