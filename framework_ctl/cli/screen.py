@@ -46,7 +46,7 @@ class Screen:
         self.jobs[job.namespace, job.title] = job
         for row in self._worth_telling(job):
             if self._is_news((job.uid, row.id), (row.phase, row.retries, row.message)):
-                name = self._within(job, row.name) if row.id else row.name
+                name = self._within(job, row.title) if row.id else row.name
                 after = f" after {elapsed(row)}" if row.finished and not row.id else ""
                 said = remark(row)
                 self.note(f"{name}: {row.phase}{after}{f' ({said})' if said else ''}")

@@ -173,3 +173,41 @@ def test_a_template_is_submitted_with_its_file(ctl):
     template = workflow("t", step("main", "echo {{workflow.parameters.x}}")) | {"kind": "WorkflowTemplate"}
     ctl("submit", "--from", "wftmpl/t", ctl.file(template), "-p", "x=given", "--wait")
     assert ctl("logs", "@latest", "--raw").stdout == "given\n"
+
+
+def test_resume_supplies_outputs(ctl):
+    outputs = [
+        {"name": "verdict", "globalName": "verdict", "valueFrom": {"supplied": {}}},
+        {"name": "note", "valueFrom": {"supplied": {}, "default": "none"}},
+    ]
+    choices = {"parameters": [{"name": "verdict", "value": "stay", "enum": ["go", "stay"]}]}
+    ask = {"name": "ask", "suspend": {}, "inputs": choices, "outputs": {"parameters": outputs}}
+    told = "{{steps.ask.outputs.parameters.verdict}} {{steps.ask.outputs.parameters.note}}"
+    tell = step("tell", "echo {{inputs.parameters.told}} {{workflow.outputs.parameters.verdict}}")
+    job = chain("w", ask, tell | {"inputs": {"parameters": [{"name": "told"}]}})
+    job["spec"]["templates"][0]["steps"][1][0]["arguments"] = {
+        "parameters": [{"name": "told", "value": told}]
+    }
+    running = ctl.start("run", ctl.file(job))
+    running.says("the step ask is suspended")
+    assert "-p verdict=VALUE" in ctl("resume", "w", code=1).stderr
+    assert "did you mean 'verdict'" in ctl("resume", "w", "-p", "verdikt=go", code=1).stderr
+    assert "must be one of" in ctl("resume", "w", "-p", "verdict=maybe", code=1).stderr
+    ctl("resume", "w", "-p", "verdict=go")
+    assert running.wait() == 0, running.said()
+    assert "tell | go none go\n" in running.said()
+
+
+def test_steps_of_the_same_name_are_told_apart(ctl):
+    main = {"name": "main", "steps": [[{"name": name, "template": "inner"} for name in ("a", "b")]]}
+    inner = {"name": "inner", "steps": [[{"name": "work", "template": "work"}]]}
+    job = workflow("w", main, inner, step("work", "exit 1", retryStrategy={"limit": 1}))
+    said = ctl("run", ctl.file(job), code=1).stderr
+    assert "\na.work(1): Failed" in said and "\nb.work(1): Failed" in said
+    assert ".work is not retried" in said
+
+
+def test_a_deadline_between_steps_is_not_blamed_on_a_step_group(ctl):
+    job = chain("w", {"name": "wait", "suspend": {}}, step("two", "true"), activeDeadlineSeconds=3)
+    job["spec"]["templates"][0]["steps"][0][0]["continueOn"] = {"failed": True}
+    assert "Cause: main failed: Step exceeded its deadline" in ctl("run", ctl.file(job), code=1).stderr

@@ -108,7 +108,7 @@ def _is_awaited(row: Row) -> bool:
 
 
 def _state(row: Row, alike: int = 0) -> Iterator[str]:
-    yield f"{row.name}{f' and {alike:,} more' if alike else ''}: {row.phase}"
+    yield f"{row.title}{f' and {alike:,} more' if alike else ''}: {row.phase}"
     if row.machine is None:
         yield "  It has no status yet: no controller has taken it up."
         return

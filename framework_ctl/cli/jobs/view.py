@@ -35,6 +35,12 @@ class Row:
     retries: int = 0
     retry_at: float | None = None
     children: list["Row"] = field(default_factory=list)
+    # Its name with those of what holds it, if `name` is clear only inside the tree.
+    path: str = ""
+
+    @property
+    def title(self) -> str:
+        return self.path or self.name
 
     def walk(self) -> Iterator["Row"]:
         stack = [self]

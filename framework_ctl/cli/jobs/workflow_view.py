@@ -65,6 +65,11 @@ class WorkflowView(JobView):
         return Lineage(self.status.nodes)
 
     @property
+    def _entrypoint(self) -> str:
+        stored = self._stored.get("storedWorkflowTemplateSpec") or {}
+        return str(self.spec.get("entrypoint") or stored.get("entrypoint") or self.name)
+
+    @property
     def own_phase(self) -> str:
         phase = self._stored.get("phase") or "Pending"
         return "Stopped" if self._stored.get("message", "").startswith("Stopped with strategy") else phase
@@ -113,6 +118,7 @@ class WorkflowView(JobView):
     def _row(self, node: NodeStatus) -> Row:
         name = self._short(node.display_name or node.name, node.template_name)
         row = Row(node.id, name, str(node.phase), node.message, node.started_at, node.finished_at)
+        row.path = self._short(node.name, self._entrypoint)
         row.machine, row.state, row.since = GROUP, node.phase, node.finished_at or node.started_at
         if node.message.startswith(_SHUT_DOWN):
             row.phase, row.message = "Stopped", ""
@@ -131,7 +137,7 @@ class WorkflowView(JobView):
                 row.phase, row.message = "Retrying", ""
                 row.retry_at = seconds(last.finished) + float(backoff[1])
             elif not row.retries:
-                last.name = row.name
+                last.name, last.path = row.name, row.path
                 return last
         elif node.type == NodeType.SUSPEND and node.phase == Phase.RUNNING:
             row.phase = "Suspended"
@@ -171,9 +177,14 @@ class WorkflowView(JobView):
         while True:
             members = lineage.members(holder.id if holder else "")
             if holder and holder.type == NodeType.RETRY:
-                rules.insert(0, (self._short(holder.display_name, holder.template_name), _rule(holder)))
+                rules.insert(0, (self._short(holder.name, self._entrypoint), _rule(holder)))
                 members = members[-1:]
-            failed = [node for node in members if node.phase in FAILURES]
+            # A step group that a deadline left empty is no step, and only repeats its holder's message.
+            failed = [
+                node
+                for node in members
+                if node.phase in FAILURES and (node.type != NodeType.STEP_GROUP or lineage.members(node.id))
+            ]
             if not failed or (holder and runs_pod(holder)):
                 break
             named = holder.message if holder else ""
@@ -188,7 +199,7 @@ class WorkflowView(JobView):
             )
         if holder is None or (row := self._row(holder)).phase not in ENDED:
             return None
-        row.name, row.message = self._short(holder.name, holder.template_name), row.message or holder.message
+        row.name, row.message = self._short(holder.name, self._entrypoint), row.message or holder.message
         return Cause(row, rules)
 
     def _outlived(self, node: NodeStatus) -> bool:
@@ -198,4 +209,4 @@ class WorkflowView(JobView):
     def pod_title(self, pod: JSON) -> str:
         metadata = pod["metadata"]
         name = metadata.get("annotations", {}).get(names.NODE_NAME, metadata["name"])
-        return self._short(name, self.spec.get("entrypoint") or self.name)
+        return self._short(name, self._entrypoint)
