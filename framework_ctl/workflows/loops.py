@@ -41,12 +41,17 @@ def expand(step: WorkflowStep, scope: Scope) -> list[Item]:
     elif step.with_sequence:
         values = _sequence(step.with_sequence, scope)
     else:
-        text = render_document(step.with_param, scope)
-        values = _from_json(text, otherwise=text) or []
-        if not isinstance(values, list) or not text.strip():
-            raise StepError(f"withParam value could not be parsed as a JSON list: {shorten(text.strip())}")
+        values = listed(render_document(step.with_param, scope))
     _check_size(len(values))
     return [_item(index, value) for index, value in enumerate(values)]
+
+
+def listed(text: str) -> list[Any]:
+    """The items of a `withParam` whose tags are filled in."""
+    values = _from_json(text, otherwise=text) or []
+    if not isinstance(values, list) or not text.strip():
+        raise StepError(f"withParam value could not be parsed as a JSON list: {shorten(text.strip())}")
+    return values
 
 
 def _check_size(items: int) -> None:

@@ -1,6 +1,5 @@
 """Memoization: outputs kept in ConfigMaps, in Argo's format."""
 
-import re
 from collections.abc import Container, Hashable
 from typing import Any
 
@@ -22,7 +21,6 @@ from states.lifecycle import Action
 CACHE_BYTES = 900_000
 # A hit is recorded, for the sake of eviction, when the last one is this old.
 _TOUCH_AFTER = 600
-_KEY = re.compile(r"[a-zA-Z0-9][-a-zA-Z0-9]{0,252}")
 
 
 def _entry(text: str) -> JSON:
@@ -77,8 +75,8 @@ class MemoCaches:
         return False
 
     def _read(self, cache: str, key: str) -> JSON:
-        if not _KEY.fullmatch(key):
-            raise StepError(f"invalid cache key {key[:300]!r}: use letters, digits and '-'")
+        if problem := names.cache_key_rule(key):
+            raise StepError(problem)
         return _entry((self._lookups.config_map(cache, "Cache") or {}).get("data", {}).get(key, ""))
 
     def _write(self, cache: str, key: str, entry: JSON, writer: Hashable) -> None:

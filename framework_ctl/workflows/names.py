@@ -60,3 +60,10 @@ def framework_name(pod: str, node: str) -> str:
     """From the name that the node's pod would have. It must be a DNS label, and never the Workflow's own."""
     stem, _, number = (pod, "", str(fnv1a(node))) if pod == node else pod.rpartition("-")
     return f"{re.sub('[^a-z0-9]+', '-', stem.lower())[:52].rstrip('-')}-{number}"
+
+
+def cache_key_rule(key: str) -> str | None:
+    """What is wrong with a memoization key, if anything is."""
+    if re.fullmatch(r"[a-zA-Z0-9][-a-zA-Z0-9]{0,252}", key):
+        return None
+    return f"invalid cache key {key[:300]!r}: use letters, digits and '-'"

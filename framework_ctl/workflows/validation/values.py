@@ -12,6 +12,9 @@ from framework_ctl.api.errors import Path
 from framework_ctl.api.parsing import describe, suggest
 from framework_ctl.expressions.durations import parse_duration
 from framework_ctl.expressions.errors import ExpressionError
+from framework_ctl.workflows.errors import StepError
+from framework_ctl.workflows.loops import listed
+from framework_ctl.workflows.names import cache_key_rule
 from framework_ctl.workflows.validation.report import Report
 from framework_ctl.workflows.validation.walk import Table
 
@@ -113,6 +116,14 @@ def _selector(selector: dict[str, Any]) -> str | None:
     return None
 
 
+def _json_list(text: str) -> str | None:
+    try:
+        listed(text)
+    except StepError as error:
+        return str(error)
+    return None
+
+
 _RULES: Table[Rule] = Table(
     {
         (spec.WorkflowSpec, "shutdown"): _one_of("Stop", "Terminate"),
@@ -144,6 +155,8 @@ _RULES: Table[Rule] = Table(
         (spec.Sequence, "count"): _whole(0),
         (spec.Sequence, "start"): _whole(),
         (spec.Sequence, "end"): _whole(),
+        (spec.WorkflowStep, "with_param"): _json_list,
+        (spec.Memoize, "key"): cache_key_rule,
         (spec.Memoize, "max_age"): _duration,
         (spec.SuspendTemplate, "duration"): _duration,
         (spec.ContainerSetRetryStrategy, "duration"): _duration,
