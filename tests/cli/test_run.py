@@ -173,3 +173,24 @@ def test_the_cause_of_a_failure_is_not_the_outputs_that_it_left_out(ctl):
     assert "exit code 3" in failed.stderr and "does not exist" not in failed.stdout + failed.stderr
     erred = ctl("run", ctl.file(workflow("x", step("main", "true", outputs=outputs))), code=1)
     assert "/tmp/model does not exist" in erred.stderr
+
+
+def test_an_argument_that_is_too_long_names_the_limit(ctl):
+    job = workflow("w", step("main", "true " + "x" * 200_000))
+    assert "128 KiB in one argument" in ctl("run", ctl.file(job), code=1).stderr
+
+
+@pytest.mark.parametrize(("client", "code"), [("true", 0), ("false", 1), ("echo up; sleep 600", 1)])
+def test_a_daemon_that_ignores_sigterm_is_killed_after_its_grace_period(ctl, client, code):
+    script = "trap 'echo ignored' TERM; touch /tmp/ready; while :; do sleep 0.05; done"
+    probe = {"exec": {"command": ["test", "-e", "/tmp/ready"]}, "periodSeconds": 1}
+    server = {"name": "server", "daemon": True, "container": shell(script, readinessProbe=probe)}
+    job = chain("w", server, step("client", client), podSpecPatch="terminationGracePeriodSeconds: 2")
+    running = ctl.start("run", ctl.file(job))
+    if "sleep" in client:
+        running.says("client | up")
+        ctl("terminate", "w")
+    assert running.wait(60) == code
+    assert "server | ignored" in running.said()
+    nodes = {node["displayName"]: node for node in ctl.get("w")["status"]["nodes"].values()}
+    assert nodes["server"]["finishedAt"] > nodes["client"]["finishedAt"]

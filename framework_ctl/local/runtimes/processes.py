@@ -1,6 +1,7 @@
 """Child processes that never outlive the run. Each costs one file descriptor."""
 
 import asyncio
+import errno
 import os
 import signal
 import subprocess
@@ -16,6 +17,7 @@ from framework_ctl.local.runtimes.protocol import Output, StartError
 _CHUNK = 64 * 1024
 # The most that a pipe can hold, in chunks.
 _PIPE_CHUNKS = 16
+_TOO_LONG = "argument list too long: Linux takes 128 KiB in one argument or variable; pass more in a file"
 
 
 class Spawner:
@@ -72,7 +74,8 @@ class Spawner:
         except (OSError, ValueError) as error:
             os.write(self._orders, b"-0\n")
             os.close(reader)
-            raise StartError(str(error)) from error
+            too_long = isinstance(error, OSError) and error.errno == errno.E2BIG
+            raise StartError(_TOO_LONG if too_long else str(error)) from error
         finally:
             os.close(writer)
         os.write(self._orders, b"+%d\n" % popen.pid)
