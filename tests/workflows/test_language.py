@@ -1,4 +1,5 @@
 import asyncio
+import cProfile
 import json
 
 import pytest
@@ -96,6 +97,13 @@ async def test_tags_that_the_author_wrote_expand(world):
     status = await world.run(workflow(main, arguments=arguments))
     assert text_of(nodes(status)["a"]) == "wf/default"
     assert world.pod(world.started[1])["spec"]["containers"][0]["args"] == ["$(HOME)"]
+
+
+@pytest.mark.parametrize(("value", "phase"), [("1 < 2", "Succeeded"), ("a == b", "Skipped")])
+@in_world
+async def test_a_when_that_is_one_tag_is_evaluated(world, value, phase):
+    main = steps(step("a", text=value), step("b", when="{{steps.a.outputs.result}}"))
+    assert phases(await world.run(workflow(main)))["b"] == phase
 
 
 @pytest.mark.parametrize("value", ["a-b", "it's", "{}", "x || true"])
@@ -289,6 +297,23 @@ async def test_nodes_whose_names_hash_alike_stay_apart(world):
     found = nodes(await job.finished())
     assert found[other]["id"] == f"wf-{fnv1a(f'wf.{other}')}" != found[name]["id"]
     assert len(set(world.started)) == len(world.started) == 2
+
+
+@in_world
+async def test_the_work_of_a_sync_is_linear_in_a_dags_edges(world):
+    async def calls_per_write(layers):
+        def layer(n):
+            return [f"t{n}-{k}" for k in range(5)] if n >= 0 else []
+
+        tasks = [step(name, depends=" && ".join(layer(n - 1))) for n in range(layers) for name in layer(n)]
+        before = world.link.requests.count(("update", "Workflow"))
+        with cProfile.Profile() as profile:
+            await world.run(workflow(dag(*tasks), name=f"w{layers}"))
+        writes = world.link.requests.count(("update", "Workflow")) - before
+        return sum(entry.callcount for entry in profile.getstats()) / writes
+
+    await calls_per_write(2)  # Imports and parsers.
+    assert await calls_per_write(32) < 5 * await calls_per_write(8)
 
 
 @in_world

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from framework_ctl.api.errors import ApiError
-from framework_ctl.api.resources import POD, TASK_RESULT, WORKFLOW
+from framework_ctl.api.resources import EVENT, POD, TASK_RESULT, WORKFLOW
 from testbed.workflows import dag, from_file, nodes, phases, pod, step, steps, text_of, workflow
 from testbed.world import NAMESPACE, in_world
 
@@ -253,3 +253,33 @@ async def test_a_quota_holds_a_step_without_failing_it(world):
     await asyncio.sleep(50)
     assert "exceeded quota" in nodes(job.status)["wf(0)"]["message"]
     assert (await job.finished())["phase"] == "Succeeded"
+
+
+@pytest.mark.parametrize("lands", [False, True])
+@in_world
+async def test_a_dropped_connection_spends_no_retry_and_starts_one_pod(world, lands):
+    dropped = []
+
+    async def drop(verb, resource, send):
+        if (verb, resource) == ("create", POD) and not dropped:
+            dropped.append(lands and await send())
+            raise ApiError(0, "Unreachable", "connection reset")
+        return await send()
+
+    world.link.intercept = drop
+    status = await world.run(workflow(pod(retryStrategy={"limit": 0})))
+    assert (status["phase"], phases(status)) == ("Succeeded", {"wf(0)": "Succeeded"})
+    assert len(dropped) == len(world.started) == 1
+
+
+@in_world
+async def test_an_image_that_can_not_be_pulled_shows_in_status_and_events(world):
+    job = await world.submit(workflow(pod("stuck", {"pending_seconds": 1e9}, pendingTimeout="60s")))
+    await asyncio.sleep(5)
+    waiting = {"name": "main", "state": {"waiting": {"reason": "ErrImagePull", "message": "no such image"}}}
+    (name,) = world.names(POD)
+    await world.store.patch(POD, NAMESPACE, name, {"status": {"containerStatuses": [waiting]}}, "status")
+    await asyncio.sleep(1)
+    assert nodes(job.status)["wf"]["message"] == "ErrImagePull: no such image"
+    assert "ErrImagePull" in [event["reason"] for event in world.store.objects(EVENT)]
+    assert (await job.finished(within=60))["phase"] == "Failed"
