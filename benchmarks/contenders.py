@@ -50,7 +50,10 @@ def _frameworkcontroller(tuned: bool) -> Contender:
 def _argo(tuned: bool) -> Contender:
     return Contender(
         WORKFLOWS,
-        lambda plane, kubeconfig: peers.argo_controller(plane, tuned=tuned, kubeconfig=kubeconfig),
+        # The best of 1, 10 and 100 ms over a chain, a fan-out and many small workflows.
+        lambda plane, kubeconfig: peers.argo_controller(
+            plane, tuned=tuned, kubeconfig=kubeconfig, requeue="10ms"
+        ),
         "PEER_ARGO_CONTROLLER",
         tuple(
             each

@@ -15,7 +15,7 @@ from testbed.processes import Process
 # The most that it allows, and the best of 2, 8, 32 and 200 workers.
 FRAMEWORKCONTROLLER_TUNING = {"kubeClientQps": 10000, "kubeClientBurst": 10000, "workerNumber": 8}
 ARGO_TUNING_FLAGS = ("--qps=10000", "--burst=10000")
-ARGO_TUNING_ENV = {"DEFAULT_REQUEUE_TIME": "100ms"}
+ARGO_ENV = {"LEADER_ELECTION_DISABLE": "true"}
 
 _ARGO_KINDS = (
     "Workflow",
@@ -77,8 +77,9 @@ def argo_crds() -> list[JSON]:
 
 @contextmanager
 def argo_controller(
-    plane: ControlPlane, *, tuned: bool = True, kubeconfig: Path | None = None
+    plane: ControlPlane, *, tuned: bool = True, kubeconfig: Path | None = None, requeue: str = "100ms"
 ) -> Iterator[Process]:
+    """`requeue` is how long the tuned controller waits before it looks at a changed Workflow."""
     program = peer_path("PEER_ARGO_CONTROLLER")
     settings = {
         "metadata": {"generateName": "argo-"},
@@ -94,7 +95,7 @@ def argo_controller(
         process = plane.processes.start(
             "argo",
             [program, *flags, *(ARGO_TUNING_FLAGS if tuned else ())],
-            {"LEADER_ELECTION_DISABLE": "true", **(ARGO_TUNING_ENV if tuned else {})},
+            ARGO_ENV | ({"DEFAULT_REQUEUE_TIME": requeue} if tuned else {}),
         )
         stack.callback(process.stop)
         process.wait_for_line("Performing periodic GC")

@@ -14,8 +14,8 @@ def test_the_controller_waits_for_argo_and_then_takes_over(monkeypatch, capsys):
         peers.peer_path("PEER_ARGO_CONTROLLER")
     except peers.PeerMissing as missing:
         pytest.skip(str(missing))
-    monkeypatch.setitem(peers.ARGO_TUNING_ENV, "LEADER_ELECTION_DISABLE", "false")
-    monkeypatch.setitem(peers.ARGO_TUNING_ENV, "LEADER_ELECTION_IDENTITY", "argo")
+    monkeypatch.setitem(peers.ARGO_ENV, "LEADER_ELECTION_DISABLE", "false")
+    monkeypatch.setitem(peers.ARGO_ENV, "LEADER_ELECTION_IDENTITY", "argo")
     with ControlPlane(peers.argo_crds()) as plane, ExitStack() as stack:
         operator = Operator(plane, stack)
         with peers.argo_controller(plane):
