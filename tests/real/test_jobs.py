@@ -95,7 +95,7 @@ async def test_a_malformed_object_stops_no_other(site):
     assert (await site.run(workflow(pod())))["phase"] == "Succeeded"
     assert "spec.parallelism" in (await site.finished(bad_spec))["message"]
     assert "status.nodes.a" in (await site.finished(bad_status))["message"]
-    assert "malformed Pod template" in json.dumps(await site.finished(bad_pod))
+    assert "containers: expected a list of mappings" in json.dumps(await site.finished(bad_pod))
 
     async def explained():
         return "two task roles are named 'a'" in await site.kubectl("describe", "framework/twins")
