@@ -70,7 +70,7 @@ class CronJob:
     def run_name(self) -> str:
         return f"{self.meta.name}-{self.tick}"
 
-    def tracks(self, name: object) -> bool:
-        """Whether a run's outcome is still to be counted."""
-        due = self.state == CronState.DUE and name == self.run_name
-        return due or any(each.name == name for each in self.status.active)
+    def tracked(self) -> set[str]:
+        """The runs whose outcomes are still to be counted."""
+        due = {self.run_name} if self.state == CronState.DUE else set()
+        return due | {each.name for each in self.status.active}

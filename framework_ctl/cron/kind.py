@@ -106,7 +106,9 @@ class CronWorkflows:
         """The subject is a run's name: for a halt, that of the run that replaces it."""
         if not CRON.permits(job.state, action):
             return False
-        return subject == job.run_name if action in (Action.CREATE, Action.HALT) else not job.tracks(subject)
+        if action in (Action.CREATE, Action.HALT):
+            return subject == job.run_name
+        return subject not in job.tracked()
 
     def abandoned(self, seen: Seen) -> Sequence[Effect]:
         return [patch for run in live_runs(seen) if (patch := release(run))]

@@ -110,7 +110,7 @@ def release(run: JSON) -> Patch | None:
 
 def tidy(job: CronJob, seen: Seen) -> Iterator[Effect]:
     """`job` is the CronWorkflow as planned."""
-    tracked = {each.name for each in job.status.active}
+    tracked = job.tracked()
     history: dict[bool, list[JSON]] = {True: [], False: []}
     for run in live_runs(seen):
         if run["metadata"]["name"] in tracked:

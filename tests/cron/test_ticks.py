@@ -361,6 +361,20 @@ async def test_an_overwrite_repeats_no_tick_and_keeps_the_policy(world):
 
 
 @in_world
+async def test_a_tick_taken_again_finds_its_run_over(world):
+    job = await submit(world, cron(outcome={"seconds": 5}))
+    await go_to(world, 61)
+    await world.crash()
+    meta = run(world, 60)["metadata"]
+    await world.store.delete(WORKFLOW, NAMESPACE, meta["name"], uid=meta["uid"])
+    forget = {"metadata": {"annotations": {STATE: f"Waiting/{EPOCH}"}}, "status": {"active": []}}
+    await world.store.patch(CRON_WORKFLOW, NAMESPACE, "cron", forget)
+    await world.restart()
+    await go_to(world, 110)
+    assert (ran(world), job.status["active"], run(world, 60)) == ([60], [], None)
+
+
+@in_world
 async def test_it_goes_on_from_where_argo_left_off(world):
     await world.crash()
     used = {"cronworkflows.argoproj.io/last-used-schedule": "* * * * *"}
