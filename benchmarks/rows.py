@@ -13,6 +13,8 @@ class Job(NamedTuple):
     variables: int = 0
     # Makes it a Workflow: "chain" (passing outputs), "plain-chain", "fan" (with a join) or "dense".
     shape: str = ""
+    # Whether the Workflow needs a place in the semaphore of the "semaphore" scene.
+    locked: bool = False
 
 
 class Row(NamedTuple):
@@ -101,6 +103,16 @@ ROWS = {
         for items in (10, 2000, 10_000)
     },
     "dense": Row("A DAG of 30 layers of 10", (Job(300, shape="dense"),), contenders=_ARGO),
+    **{
+        f"waiters{count}": Row(
+            f"{count:,} workflows on a semaphore of 10",
+            (Job(shape="plain-chain", locked=True),) * count,
+            contenders=_ARGO,
+            long=True,
+            scene="semaphore",
+        )
+        for count in (100, 1000)
+    },
     "retained-workflows": Row(
         "10,000 finished workflows retained",
         (Job(shape="chain"),) * 10_000,

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from benchmarks.driver import drive
 from benchmarks.kinds import Kind
 from benchmarks.rows import Job, Row
+from benchmarks.workflows import SEMAPHORE
 from framework_ctl.api.framework_status import FrameworkStatus
+from framework_ctl.api.resources import CONFIG_MAP
 from framework_ctl.cluster.protocol import Cluster
 
 Timed = Callable[[], Awaitable[list[float]]]
@@ -22,6 +24,12 @@ class Stage(NamedTuple):
 
 async def _submit(stage: Stage) -> Timed:
     return lambda: drive(stage.cluster, stage.namespace, stage.kind, stage.row.jobs, stage.row.window)
+
+
+async def _semaphore(stage: Stage) -> Timed:
+    metadata = {"name": SEMAPHORE["name"], "namespace": stage.namespace}
+    await stage.cluster.create(CONFIG_MAP, {"metadata": metadata, "data": {SEMAPHORE["key"]: "10"}})
+    return await _submit(stage)
 
 
 async def _beside(stage: Stage) -> Timed:
@@ -67,6 +75,7 @@ async def _rescale(stage: Stage) -> Timed:
 
 SCENES: dict[str, Callable[[Stage], Awaitable[Timed]]] = {
     "submit": _submit,
+    "semaphore": _semaphore,
     "beside": _beside,
     "rescale": _rescale,
 }

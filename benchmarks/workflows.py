@@ -4,6 +4,8 @@ from benchmarks.kubelet import REPORTS
 from benchmarks.rows import Job
 from framework_ctl.api.resources import JSON, WORKFLOW
 
+SEMAPHORE = {"name": "limits", "key": "places"}
+
 
 def _step(name: str, template: str, text: str, **fields: object) -> JSON:
     return {
@@ -46,9 +48,12 @@ def workflow(name: str, job: Job, image: str = "busybox") -> JSON:
         "container": {"image": image, "command": ["echo", "{{inputs.parameters.text}}"]},
     }
     read = plain | {"name": "read", "metadata": {"annotations": {REPORTS: ""}}}
+    spec: JSON = {"entrypoint": "main", "templates": [{"name": "main"} | _body(job), plain, read]}
+    if job.locked:
+        spec["synchronization"] = {"semaphores": [{"configMapKeyRef": SEMAPHORE}]}
     return {
         "apiVersion": WORKFLOW.api_version,
         "kind": WORKFLOW.kind,
         "metadata": {"name": name},
-        "spec": {"entrypoint": "main", "templates": [{"name": "main"} | _body(job), plain, read]},
+        "spec": spec,
     }
