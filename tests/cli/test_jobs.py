@@ -190,7 +190,7 @@ def test_resume_supplies_outputs(ctl):
     }
     running = ctl.start("run", ctl.file(job))
     running.says("the step ask is suspended")
-    assert "-p verdict=VALUE" in ctl("resume", "w", code=1).stderr
+    assert "its output verdict; give it with -p" in ctl("resume", "w", code=1).stderr
     assert "did you mean 'verdict'" in ctl("resume", "w", "-p", "verdikt=go", code=1).stderr
     assert "must be one of" in ctl("resume", "w", "-p", "verdict=maybe", code=1).stderr
     ctl("resume", "w", "-p", "verdict=go")
