@@ -124,6 +124,8 @@ class _FrameworkRun(RetriedAttempt[FrameworkStatus]):
         for task in self.tasks or ():
             self.plan.effects += task.effects
         self.plan.weight = len(self.tasks or ())
+        # A pod that an earlier controller never recorded may have come and gone. Its task must hear of it.
+        self.plan.blind = self.state in _STARTING and any(pod.gone for pod in self.pods.values())
         self._sweep()
 
     def summarize(self) -> None:

@@ -332,3 +332,31 @@ async def test_a_revived_workflow_waits_for_its_semaphore_without_writing(world,
     version = job.raw["metadata"]["resourceVersion"]
     await asyncio.sleep(40)
     assert (job.raw["metadata"]["resourceVersion"], len(world.started)) == (version, 2)
+
+
+@in_world
+async def test_an_unrecorded_pod_that_came_and_went_is_not_started_again(world):
+    async def refuse_writes(verb, resource, send):
+        if (verb, resource) == ("update", FRAMEWORK) and world.started:
+            raise ApiError(503, "ServiceUnavailable", "not now")
+        return await send()
+
+    async def hold_back_the_config_map(verb, resource, send):
+        if resource == CONFIG_MAP:
+            raise ApiError(503, "ServiceUnavailable", "not now")
+        return await send()
+
+    world.link.intercept = refuse_writes
+    job = await world.submit(framework(role(outcome={"seconds": 100})))
+    await asyncio.sleep(1)
+    await world.crash()
+    await world.store.patch(POD, NAMESPACE, "job-a-0", {"metadata": {"ownerReferences": None}})
+    await world.delete(CONFIG_MAP, "job-attempt")
+    world.link.intercept = hold_back_the_config_map
+    await world.restart()
+    world.link.intercept = hold_back_the_config_map
+    await world.delete(POD, "job-a-0")
+    await asyncio.sleep(60)
+    world.link.intercept = lambda verb, resource, send: send()
+    await job.finished()
+    assert world.started == ["job-a-0"]
