@@ -89,6 +89,8 @@ class Reconciler(Generic[Job]):
             activity.unsaved_since = activity.unsaved_since if activity.draft else self._loop.time()
             due = activity.unsaved_since + pace.patience
             needed = plan.urgent or activity.write_in_doubt or not all(effect.patient for effect in waiting)
+            # Only the plan may say that something is a leftover, so that is stored before it goes.
+            needed |= any(isinstance(each, Change) and each.action == Action.SWEEP for each in effects)
             activity.draft = None
             if needed or self._loop.time() >= due:
                 if instead := await self._store(key, record, record.raw, plan):
@@ -217,6 +219,8 @@ class Reconciler(Generic[Job]):
         except ApiError as error:
             if error.status not in (404, 409):
                 raise
+            # Even a copy that the watch has brought since may be stale.
+            activity.verified = False
             if record.raw is planned_from and not await self._refresh(key, record):
                 raise
             return None
@@ -266,4 +270,5 @@ class Reconciler(Generic[Job]):
 def _needs_proof(effects: Sequence[Effect], verified: bool) -> bool:
     """Effects that follow no write of ours might come from a stale copy of the job."""
     actions = {effect.action for effect in effects if isinstance(effect, Change)} - {Action.EXPIRE}
-    return Action.SWEEP in actions or (bool(actions) and not verified)
+    # What is provided for a deleted job is collected at once, and would be provided again and again.
+    return bool(actions & {Action.SWEEP, Action.PROVIDE}) or (bool(actions) and not verified)
