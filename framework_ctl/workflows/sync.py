@@ -122,9 +122,12 @@ def _ready(run: Run) -> Verdict | None:
         run.message = provide(run.plan, run.seen, run.globals)
         # A client that sets a finished Workflow running again gives it no locks.
         locks = locks_of(job.spec.synchronization, job.meta.namespace, run.globals)
-        if not run.shutdown and (blocker := run.locks.blocker("", locks)):
+        # A stopped Workflow needs them only for its exit handler.
+        if run.shutdown and not (job.spec.on_exit or "exit" in job.spec.hooks):
+            locks = []
+        if blocker := run.locks.blocker("", locks):
             run.message = f"Waiting for {blocker} lock"
-        elif not run.shutdown:
+        else:
             run.locks.take("", locks)
     except NotYet:
         run.paused = True

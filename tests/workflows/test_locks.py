@@ -82,6 +82,15 @@ async def test_no_slot_leaks(world, level, ending):
 
 
 @in_world
+async def test_the_exit_handler_of_a_workflow_stopped_before_it_began_waits_for_the_lock(world):
+    await world.submit(locked("workflow", "holder", MUTEX))
+    await asyncio.sleep(2)
+    waiter = await world.submit(locked("workflow", "waiter", MUTEX, onExit="work", shutdown="Stop"))
+    assert (await waiter.finished())["phase"] == "Failed"
+    assert (len(world.started), world.most_at_once) == (2, 1)
+
+
+@in_world
 async def test_a_raised_limit_takes_effect(world):
     await limit(world, 0)
     job = await world.submit(locked("template", "wf"))
