@@ -61,7 +61,8 @@ class CronChecks:
             self._created.add(tick)
             self._check_policy(cron, run)
         elif began_deletion(change):
-            listed = any(each["uid"] == run["metadata"]["uid"] for each in cron["status"].get("active", ()))
+            active = cron.get("status", {}).get("active", ())
+            listed = any(each["uid"] == run["metadata"]["uid"] for each in active)
             world.require(phase_of(run) in COMPLETED and not listed, "permit", f"{name} was deleted too soon")
 
     def _check_policy(self, cron: JSON, run: JSON) -> None:

@@ -123,7 +123,8 @@ class WorkflowChecks:
             self._unadmitted.add(uid)
         if phase in COMPLETED:
             left = [node["name"] for node in nodes_of(job).values() if node["phase"] in UNFINISHED]
-            left += [start.name for start in self._running(uid) if self._world.fenced]
+            if self._world.fenced and not self._gave_up(job, job["status"]):
+                left += [start.name for start in self._running(uid)]
             world.require(not left, "over", f"{name} is {phase} while {left} run")
 
     def _check_admission(self, job: JSON) -> None:
@@ -158,11 +159,16 @@ class WorkflowChecks:
             if node.get("message") in ("pod deleted", "framework deleted"):
                 message = f"{name} is said to be deleted, but nobody cut it short"
                 require(any(each.cut_short for each in attempt.children), "outcome", message)
-            require(
-                not any(each in attempt.starts for each in self._running(uid)), "over", f"{name} still runs"
-            )
+            running = [each for each in self._running(uid) if each in attempt.starts]
+            require(not running or self._gave_up(job, node), "over", f"{name} still runs")
             gangs = {each.annotations.get("FC_FRAMEWORK_UID") for each in self._node.running()}
             require(all(each.uid not in gangs for each in attempt.children), "over", f"tasks of {name} run")
+
+    def _gave_up(self, job: JSON, status: JSON) -> bool:
+        """A shutdown waits ten minutes for a pod, and a jump of the clock counts towards them."""
+        ending = job["spec"].get("shutdown") or "deletionTimestamp" in job["metadata"]
+        jumped = self._world.jump + self._world.skew > 0
+        return bool(ending) and jumped and self._world.latest >= seconds(status["startedAt"]) + 600
 
     def _check_expiry(self, job: JSON) -> None:
         kept = job["spec"].get("ttlStrategy", {}).get("secondsAfterCompletion")
@@ -176,7 +182,7 @@ class WorkflowChecks:
         if change.resource == TASK_RESULT:
             owner = meta.get("ownerReferences", [{}])[0].get("uid")
             attempt = self._attempts.get((owner, marks[RUN], meta["name"]))
-            needed = request and attempt and attempt.current and not attempt.over
+            needed = request and self._world.fenced and attempt and attempt.current and not attempt.over
             self._world.require(not needed, "permit", f"the result {meta['name']} was deleted while needed")
             return
         if change.type == "ADDED":

@@ -59,6 +59,8 @@ def retried(job: JSON, now: str) -> JSON | None:
         return None
     # As `argo retry --restart-successful` on the root: all that it contains runs again.
     name, root = job["metadata"]["name"], nodes_of(job)[job["metadata"]["name"]]
+    if root["type"] == "Skipped":
+        return None
     fresh = {"phase": "Running", "startedAt": now, "finishedAt": None}
     kept = {name: _without(root, "children", "outboundNodes", "outputs") | fresh}
     return _revived(_with_nodes(job, {} if root["type"] in WITH_CHILD else kept, **fresh | {"phase": ""}))
