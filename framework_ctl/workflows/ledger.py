@@ -26,28 +26,35 @@ class Ledger:
         self._claims: dict[Key, Claims] = {}
         self._held: Counter[str] = Counter()
         self._queues: dict[str, list[Ticket]] = {}
+        # What an unconfirmed write takes. Its Workflow keeps that turn, or nobody would ever free it.
+        self._reserved: dict[Key, set[str]] = {}
 
     def held_by_others(self, lock: str, key: Key) -> int:
         own = self._claims.get(key)
         return self._held[lock] - (own.holding[lock] if own else 0)
 
     def is_next(self, lock: str, ticket: Ticket) -> bool:
+        if lock in self._reserved.get(ticket.key, ()):
+            return True
         queue = self._queues.get(lock)
         return not queue or queue[0].key == ticket.key or ticket < queue[0]
 
     def intend(self, key: Key, claims: Claims) -> None:
         """A write is on its way. What it takes counts from now; what it frees, only once it is stored."""
         old = self._claims.get(key)
+        reserved = self._reserved.get(key, set()) | set(claims.holding - (old.holding if old else Counter()))
         self.record(
             key,
             old._replace(holding=old.holding | claims.holding)
             if old
             else claims._replace(waiting=frozenset()),
         )
+        self._reserved[key] = reserved
 
     def record(self, key: Key, claims: Claims | None) -> list[Key]:
         """Takes a Workflow's stored claims. Returns those that may now be able to take a lock."""
         old = self._claims.pop(key, None)
+        self._reserved.pop(key, None)
         if claims and (claims.holding or claims.waiting):
             self._claims[key] = claims
         else:

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from framework_ctl.api.errors import ApiError
 from framework_ctl.api.resources import CONFIG_MAP, WORKFLOW
 from testbed.workflows import nodes, phases, pod, step, steps, workflow
 from testbed.world import NAMESPACE, in_world
@@ -88,6 +89,25 @@ async def test_the_exit_handler_of_a_workflow_stopped_before_it_began_waits_for_
     waiter = await world.submit(locked("workflow", "waiter", MUTEX, onExit="work", shutdown="Stop"))
     assert (await waiter.finished())["phase"] == "Failed"
     assert (len(world.started), world.most_at_once) == (2, 1)
+
+
+@in_world
+async def test_a_failed_write_that_took_a_lock_blocks_nobody_for_ever(world):
+    async def refuse(verb, resource, send):
+        if (verb, resource) == ("update", WORKFLOW) and refusals:
+            raise refusals.pop()
+        return await send()
+
+    holder = await world.submit(locked("workflow", "holder", MUTEX))
+    await asyncio.sleep(2)
+    waiter = await world.submit(locked("workflow", "waiter", MUTEX))
+    await asyncio.sleep(2)
+    refusals, world.link.intercept = [ApiError(403, "Forbidden", "not now")], refuse
+    await world.delete(WORKFLOW, holder.name)
+    await asyncio.sleep(0.001)
+    urgent = await world.submit(locked("workflow", "urgent", MUTEX, priority=5))
+    assert [(await job.finished())["phase"] for job in (waiter, urgent)] == ["Succeeded"] * 2
+    assert not refusals
 
 
 @in_world
