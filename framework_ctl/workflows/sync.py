@@ -122,9 +122,7 @@ def _ready(run: Run) -> Verdict | None:
         run.message = provide(run.plan, run.seen, run.globals)
         # A client that sets a finished Workflow running again gives it no locks.
         locks = locks_of(job.spec.synchronization, job.meta.namespace, run.globals)
-        # A stopped Workflow needs them only for its exit handler.
-        if run.shutdown and not (job.spec.on_exit or "exit" in job.spec.hooks):
-            locks = []
+        # In a stopped Workflow, the wait holds back only exit handlers: all else fails at once.
         if blocker := run.locks.blocker("", locks):
             run.message = f"Waiting for {blocker} lock"
         else:
