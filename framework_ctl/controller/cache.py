@@ -38,6 +38,8 @@ class Record(Generic[Job]):
     # Also that of its deletion, so that no slower reply brings it back.
     version: int = 0
     finished: bool = False
+    # The server itself has answered this process about the name, so no earlier leader's work is unknown.
+    asked: bool = False
     activity: Activity[Job] | None = None
 
     def active(self) -> Activity[Job]:

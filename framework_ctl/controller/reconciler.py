@@ -7,6 +7,7 @@ from functools import partial
 from typing import Generic, NamedTuple
 
 from framework_ctl.api.errors import ApiError, InvalidObject
+from framework_ctl.api.labels import matches, parse_selector
 from framework_ctl.api.resources import JSON
 from framework_ctl.cluster.protocol import Cluster
 from framework_ctl.controller.cache import JobCache, Record
@@ -119,7 +120,8 @@ class Reconciler(Generic[Job]):
                     self._reporter.planned(self._kind.resource, record.raw, plan)
             return Next(0, pace.rest) if await self._act(key, record, effects, pace) else AGAIN
         if record.finished and not plan.effects:
-            self._cache.retire(key)
+            if not await self._retire(key, record):
+                return AGAIN
         elif plan.job is job and not plan.effects:
             activity.children.forget_refusals()
             activity.holds.forget_failures(self._loop.time())
@@ -224,7 +226,7 @@ class Reconciler(Generic[Job]):
             if record.raw is planned_from and not await self._refresh(key, record):
                 raise
             return None
-        activity.write_in_doubt = False
+        activity.write_in_doubt, record.asked = False, True
         if record.raw is not None and version_of(reply) >= record.version:
             self._cache.replace(key, record, reply)
             activity.verified = True
@@ -233,11 +235,9 @@ class Reconciler(Generic[Job]):
     async def _refresh(self, key: Key, record: Record[Job]) -> bool:
         """Reads the job from the server itself. Returns whether that is not the copy that was synced."""
         before, version = record.raw, record.version
-        try:
-            raw = await self._requests.send(partial(self._cluster.get, self._kind.resource, *key))
-        except ApiError as error:
-            if error.status != 404:
-                raise
+        raw = await self._read(key)
+        record.asked = True
+        if raw is None:
             if record.raw is before:
                 self._cache.replace(key, record, None)
         else:
@@ -247,11 +247,29 @@ class Reconciler(Generic[Job]):
             record.active().verified = record.raw is not None
         return record.raw is not before
 
+    async def _read(self, key: Key) -> JSON | None:
+        """None if there is no such job, or it is another controller's."""
+        try:
+            raw = await self._requests.send(partial(self._cluster.get, self._kind.resource, *key))
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+        ours = matches(parse_selector(self._kind.selector), raw["metadata"].get("labels", {}))
+        return raw if ours else None
+
+    async def _retire(self, key: Key, record: Record[Job]) -> bool:
+        """False if it asked the server instead: a vanished child may be of a job that the cache lacks."""
+        if not record.asked and record.activity and record.activity.children.consumed():
+            await self._refresh(key, record)
+            return False
+        self._cache.retire(key)
+        return True
+
     async def _clean_up(self, key: Key, record: Record[Job]) -> Next:
         planned = self._kind.abandoned(record.activity.children.seen) if record.activity else ()
         if not planned:
-            self._cache.retire(key)
-            return Next()
+            return Next() if await self._retire(key, record) else AGAIN
         wakes: list[float] = []
         if not (effects := self._ready(record, planned, wakes)):
             return Next(min(wakes) - self._loop.time())
