@@ -41,8 +41,6 @@ FIGURES = {
     "extra starts": "pods started beyond those that the work needs",
 }
 _BYTES = ("apiserver_request_body_size_bytes", "apiserver_response_sizes", "apiserver_watch_events_sizes")
-# The API server holds up every create for 2 s while the kind's CRD is younger than this.
-_CRD_AGE_SECONDS = 5
 
 
 def measure(row: Row, contender: Contender, timeout: float) -> Figures:
@@ -53,7 +51,7 @@ def measure(row: Row, contender: Contender, timeout: float) -> Figures:
 
 
 async def _measure(plane: ControlPlane, row: Row, contender: Contender, timeout: float) -> Figures:
-    settled = time.monotonic() + _CRD_AGE_SECONDS
+    plane.backdate_crds()
     kubelet, small = start_kubelet(plane), [Job(shape=row.jobs[0].shape and "chain")]
     warm_up, namespace = plane.create_namespace(), plane.create_namespace()
     async with AsyncExitStack() as stack:
@@ -68,7 +66,6 @@ async def _measure(plane: ControlPlane, row: Row, contender: Contender, timeout:
         cluster = await stack.enter_async_context(
             connect(str(plane.kubeconfig if controller else kubeconfig))
         )
-        await asyncio.sleep(settled - time.monotonic())
         try:
             async with asyncio.timeout(timeout):
                 await drive(cluster, warm_up, contender.kind, small, None)

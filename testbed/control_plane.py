@@ -124,6 +124,13 @@ class ControlPlane:
         self._wait_for_service_account(name)
         return name
 
+    def backdate_crds(self) -> None:
+        """The API server holds up a create for 2 s if the kind's CRD was established in the last 2 s."""
+        for crd in self.request("GET", _CRDS)["items"]:
+            for condition in crd["status"]["conditions"]:
+                condition["lastTransitionTime"] = "2000-01-01T00:00:00Z"
+            self.request("PUT", f"{_CRDS}/{crd['metadata']['name']}/status", crd)
+
     def metrics(self) -> Metrics:
         return Metrics(self._fetch(f"{self.server}/metrics").decode())
 
