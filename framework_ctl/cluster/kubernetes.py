@@ -23,6 +23,8 @@ WRITE_SECONDS = 30
 WATCH_SECONDS = 60
 WATCH_SLACK_SECONDS = 15
 
+_JSON = "application/json"
+_METADATA_ONLY = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _WRITE_QUERY = f"?timeout={WRITE_SECONDS}s"
 _WRITE_TIMEOUT = ClientTimeout(total=WRITE_SECONDS, connect=CONNECT_SECONDS)
 _READ_TIMEOUT = ClientTimeout(connect=CONNECT_SECONDS, sock_read=65)
@@ -96,10 +98,12 @@ class KubernetesCluster:
         path = _collection(resource, obj["metadata"].get("namespace", ""))
         return await self._write("POST", resource, path, _typed(resource, obj))
 
-    async def update(self, resource: Resource, obj: JSON, subresource: str = "") -> JSON:
+    async def update(self, resource: Resource, obj: JSON, subresource: str = "", brief: bool = False) -> JSON:
         meta = obj["metadata"]
         path = _path(resource, meta.get("namespace", ""), meta["name"], subresource)
-        return await self._write("PUT", resource, path, _typed(resource, obj))
+        typed = _typed(resource, obj)
+        reply = await self._write("PUT", resource, path, typed, accept=_METADATA_ONLY if brief else _JSON)
+        return typed | {"metadata": reply["metadata"]} if brief else reply
 
     async def patch(
         self,
@@ -149,9 +153,15 @@ class KubernetesCluster:
                 yield chunk
 
     async def _write(
-        self, method: str, resource: Resource, path: str, value: object, form: str = "application/json"
+        self,
+        method: str,
+        resource: Resource,
+        path: str,
+        value: object,
+        form: str = _JSON,
+        accept: str = _JSON,
     ) -> JSON:
-        body = Body(value, None if resource == LEASE else self.fence, form)
+        body = Body(value, None if resource == LEASE else self.fence, form, accept)
         return await self._call(method, resource, path + _WRITE_QUERY, _WRITE_TIMEOUT, body)
 
     async def _call(

@@ -37,8 +37,11 @@ class Cluster(Protocol):
 
     async def create(self, resource: Resource, obj: JSON) -> JSON: ...
 
-    async def update(self, resource: Resource, obj: JSON, subresource: str = "") -> JSON:
-        """Replace an object. Its `uid` and `resourceVersion` are preconditions."""
+    async def update(self, resource: Resource, obj: JSON, subresource: str = "", brief: bool = False) -> JSON:
+        """Replace an object. Its `uid` and `resourceVersion` are preconditions.
+
+        With `brief`, the reply may be just `obj` with its new metadata, which costs a server less.
+        """
 
     async def patch(
         self,

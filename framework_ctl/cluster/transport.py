@@ -31,7 +31,7 @@ class Body(aiohttp.Payload):
 
     _autoclose = True
 
-    def __init__(self, value: object, fence: Fence | None, content_type: str = "application/json") -> None:
+    def __init__(self, value: object, fence: Fence | None, content_type: str, accept: str) -> None:
         try:
             data = orjson.dumps(value)
         except TypeError as error:
@@ -39,6 +39,8 @@ class Body(aiohttp.Payload):
         super().__init__(data, content_type=content_type)
         self._size = len(data)
         self._fence = fence
+        # The form of the reply.
+        self.accept = accept
         self.refusal: Exception | None = None
 
     def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
@@ -112,10 +114,11 @@ class Transport:
             identity = await credentials.renew(identity)
         may_renew = True
         while True:
+            headers = {"Authorization": identity.authorization} if identity.authorization else {}
             response = await self._session.request(
                 method,
                 URL(self._server + path, encoded=True),
-                headers={"Authorization": identity.authorization} if identity.authorization else None,
+                headers=headers | {"Accept": body.accept} if body else headers,
                 data=body,
                 timeout=timeout,
                 allow_redirects=False,

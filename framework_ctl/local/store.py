@@ -141,7 +141,7 @@ class Store:
 
         return self._write(resource, key_of(new), edit)
 
-    async def update(self, resource: Resource, obj: JSON, subresource: str = "") -> JSON:
+    async def update(self, resource: Resource, obj: JSON, subresource: str = "", brief: bool = False) -> JSON:
         meta = obj.get("metadata", {})
         name = meta.get("name", "")
 

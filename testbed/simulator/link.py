@@ -76,7 +76,7 @@ class Link:
             return obj
         return await self._write("create", resource, obj["metadata"].get("name", ""), None, obj)
 
-    async def update(self, resource: Resource, obj: JSON, subresource: str = "") -> JSON:
+    async def update(self, resource: Resource, obj: JSON, subresource: str = "", brief: bool = False) -> JSON:
         meta = obj["metadata"]
         return await self._write("update", resource, meta["name"], meta.get("uid"), obj, subresource)
 
