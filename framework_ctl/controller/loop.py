@@ -73,8 +73,11 @@ class KindLoop(Generic[Job]):
             for child in kind.children
         ]
         self._reconciler = Reconciler(
-            cluster, controller.requests, self.cache, self._reporter, controller.clock
+            cluster, controller.requests, self.cache, self._reporter, controller.clock, self._in_a_rush
         )
+
+    def _in_a_rush(self) -> bool:
+        return self.queue.unfinished >= self._config.worker_number
 
     def _rank(self, key: Key) -> Rank:
         record = self.cache.records.get(key)

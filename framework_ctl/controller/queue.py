@@ -37,6 +37,11 @@ class WorkQueue:
     def __len__(self) -> int:
         return len(self._wanted)
 
+    @property
+    def unfinished(self) -> int:
+        """How many unfinished jobs wait for a worker."""
+        return len(self._lines[Rank.STARTED]) + len(self._lines[Rank.NEW])
+
     def add(self, key: Key) -> None:
         if key not in self._wanted:
             self._wanted.add(key)

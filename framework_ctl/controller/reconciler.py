@@ -30,7 +30,10 @@ class Next(NamedTuple):
 
 
 AGAIN = Next(0)
+# Tidying up is done in batches, so that it seldom stands in the way of a job's next step. While other jobs
+# queue for a worker, it waits longer, even for a finished job.
 _TIDY_AFTER = 1.0
+_TIDY_AFTER_IN_A_RUSH = 10.0
 
 
 class Pace(NamedTuple):
@@ -59,6 +62,7 @@ class Reconciler(Generic[Job]):
         cache: JobCache[Job],
         reporter: Reporter,
         clock: Callable[[], float],
+        in_a_rush: Callable[[], bool],
     ) -> None:
         self._cluster = cluster
         self._requests = requests
@@ -66,6 +70,7 @@ class Reconciler(Generic[Job]):
         self._kind = cache.kind
         self._reporter = reporter
         self._clock = clock
+        self._in_a_rush = in_a_rush
         self._loop = asyncio.get_running_loop()
 
     async def reconcile(self, key: Key) -> Next:
@@ -110,6 +115,7 @@ class Reconciler(Generic[Job]):
                 activity.children.settle(consumed)
         if record.finished and wrote:
             # What follows a job's end is planned from the stored end, and goes behind other jobs' work.
+            activity.tidy_at = self._tidy_time(record)
             return AGAIN
 
         if effects := self._ready(record, effects, wakes):
@@ -148,12 +154,15 @@ class Reconciler(Generic[Job]):
                 wakes.append(until)
             else:
                 (patient if isinstance(effect, Change) and effect.patient else pressing).append(effect)
-        # Tidying up is done in batches, so that it seldom stands in the way of a job's next step.
-        activity.tidy_at = (activity.tidy_at or now + _TIDY_AFTER) if patient else 0
-        if activity.tidy_at > now and record.raw and not record.finished:
+        activity.tidy_at = (activity.tidy_at or self._tidy_time(record)) if patient else 0
+        if activity.tidy_at > self._loop.time() and record.raw:
             wakes.append(activity.tidy_at)
             return pressing
         return pressing + patient
+
+    def _tidy_time(self, record: Record[Job]) -> float:
+        usual = 0 if record.finished else _TIDY_AFTER
+        return self._loop.time() + (_TIDY_AFTER_IN_A_RUSH if self._in_a_rush() else usual)
 
     async def _act(self, key: Key, record: Record[Job], effects: Sequence[Effect], pace: Pace) -> bool:
         """Returns whether the round was long enough for all of them."""
@@ -213,11 +222,12 @@ class Reconciler(Generic[Job]):
     async def _update(self, key: Key, record: Record[Job], body: JSON) -> JSON | None:
         resource, activity, planned_from = self._kind.resource, record.active(), record.raw
         subresource = "status" if resource.status_subresource else ""
+        update = partial(self._cluster.update, resource, body, subresource, brief=True)
         activity.write_in_doubt = True
         if self._cache.sharing:
             self._cache.sharing.intend(key, body)
         try:
-            reply = await self._requests.send(partial(self._cluster.update, resource, body, subresource))
+            reply = await self._requests.send(update)
         except ApiError as error:
             if error.status not in (404, 409):
                 raise
@@ -227,6 +237,8 @@ class Reconciler(Generic[Job]):
                 raise
             return None
         activity.write_in_doubt, record.asked = False, True
+        # A write to the status subresource carries no spec.
+        reply = (planned_from or {}) | reply
         if record.raw is not None and version_of(reply) >= record.version:
             self._cache.replace(key, record, reply)
             activity.verified = True

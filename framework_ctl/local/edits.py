@@ -20,6 +20,7 @@ _SERVER_FIELDS = (
     "deletionTimestamp",
     "deletionGracePeriodSeconds",
 )
+_DROPPED = (*_SERVER_FIELDS, "managedFields")
 
 
 def is_terminal(pod: JSON) -> bool:
@@ -33,7 +34,7 @@ def is_due(obj: JSON) -> bool:
 
 
 def _client_metadata(resource: Resource, obj: JSON) -> JSON:
-    dropped = _SERVER_FIELDS if resource.namespaced else (*_SERVER_FIELDS, "namespace")
+    dropped = _DROPPED if resource.namespaced else (*_DROPPED, "namespace")
     return {key: value for key, value in obj.get("metadata", {}).items() if value and key not in dropped}
 
 

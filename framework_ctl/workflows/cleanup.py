@@ -63,6 +63,9 @@ def _release(
         operations += pods.finalizer_removal(pod, names.FINALIZER)
     elif "deletionTimestamp" in metadata or not operations:
         return None
+    if resource == POD:
+        # Nobody applies to a spent pod, and the record of who wrote each field is half of its size.
+        operations.append({"op": "add", "path": "/metadata/managedFields", "value": [{}]})
     return Patch(resource, metadata["name"], action, subject, True, uid=metadata["uid"], body=operations)
 
 

@@ -93,6 +93,19 @@ async def test_a_write_that_changes_nothing_keeps_the_version(api, resource):
     assert await api.patch(obj, {"metadata": LABEL}) == obj
 
 
+@KINDS
+async def test_a_brief_update_answers_with_the_new_metadata(api, resource):
+    obj = await api.create(resource)
+    reply = await api.cluster.update(resource, obj | {"metadata": obj["metadata"] | LABEL}, brief=True)
+    assert reply == await api.find(obj) != obj
+
+
+async def test_a_patch_can_erase_the_managed_fields(api):
+    pod = await api.create(POD)
+    await api.patch(pod, [{"op": "add", "path": "/metadata/managedFields", "value": [{}]}])
+    assert "managedFields" not in (await api.find(pod))["metadata"]
+
+
 async def test_a_version_is_needed_to_update_a_custom_object_and_forbidden_to_create_one(api):
     widget = await api.create(WIDGET)
     with api.refused(422, "Invalid"):
