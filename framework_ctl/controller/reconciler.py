@@ -11,6 +11,7 @@ from framework_ctl.api.labels import matches, parse_selector
 from framework_ctl.api.resources import JSON
 from framework_ctl.cluster.protocol import Cluster
 from framework_ctl.controller.cache import JobCache, Record
+from framework_ctl.controller.children import Consumed
 from framework_ctl.controller.effects import EffectRunner
 from framework_ctl.controller.informer import Key, version_of
 from framework_ctl.controller.reporter import Reporter
@@ -85,6 +86,17 @@ class Reconciler(Generic[Job]):
             plan = self._kind.sync(latest, activity.children.seen, self._clock())
         except InvalidObject as error:
             return await self._reject(key, record, record.raw, error)
+        try:
+            return await self._carry_out(key, record, record.raw, job, plan, consumed)
+        finally:
+            # Effects refer to their plan, and a cycle would keep the whole sync in memory.
+            plan.effects.clear()
+
+    async def _carry_out(
+        self, key: Key, record: Record[Job], raw: JSON, job: Job, plan: Plan[Job], consumed: Consumed
+    ) -> Next:
+        """`job` is the parsed form of `raw`, the stored one."""
+        activity = record.active()
         plan.follow(activity.draft)
         pace = Pace.of(plan.weight)
         wakes = [] if plan.wake_at is None else [self._loop.time() + plan.wake_at - plan.now]
@@ -99,7 +111,7 @@ class Reconciler(Generic[Job]):
             needed |= any(isinstance(each, Change) and each.action == Action.SWEEP for each in effects)
             activity.draft = None
             if needed or self._loop.time() >= due:
-                if instead := await self._store(key, record, record.raw, plan):
+                if instead := await self._store(key, record, raw, plan):
                     return instead
                 wrote, job = True, plan.job
                 effects, waiting = self._split(job, plan.effects)
@@ -123,7 +135,7 @@ class Reconciler(Generic[Job]):
                 if _needs_proof(effects, activity.verified) and await self._refresh(key, record):
                     return AGAIN
                 if plan.job is job:
-                    self._reporter.planned(self._kind.resource, record.raw, plan)
+                    self._reporter.planned(self._kind.resource, raw, plan)
             return Next(0, pace.rest) if await self._act(key, record, effects, pace) else AGAIN
         if record.finished and not plan.effects:
             if not await self._retire(key, record):

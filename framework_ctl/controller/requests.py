@@ -48,6 +48,8 @@ class Requests:
         try:
             return await self._send_once(request)
         except ApiError as error:
+            if not worth_retrying(error):
+                raise
             first = [error]
 
         async def attempt() -> Reply:

@@ -120,9 +120,10 @@ class _FrameworkRun(RetriedAttempt[FrameworkStatus]):
         if self.state == S.ATTEMPT_COMPLETED and (self.stopped or self._overdue()):
             self.retry_or_complete(None)
         self._time_activity()
-        self.plan.effects += self.effects + (self.companions.effects if self.companions else [])
+        self.hand_over()
+        self.plan.effects += self.companions.effects if self.companions else []
         for task in self.tasks or ():
-            self.plan.effects += task.effects
+            task.hand_over()
         self.plan.weight = len(self.tasks or ())
         # A pod that an earlier controller never recorded may have come and gone. Its task must hear of it.
         self.plan.blind = self.state in _STARTING and any(pod.gone for pod in self.pods.values())

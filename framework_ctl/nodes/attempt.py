@@ -141,6 +141,11 @@ class Attempt(ABC, Generic[Outcome]):
         if self.state in ENDING:
             self._follow_ending(None if self.seen.gone else child)
 
+    def hand_over(self) -> None:
+        """Moves the effects to the plan. They refer to this attempt, and a cycle would keep it in memory."""
+        self.plan.effects += self.effects
+        self.effects = []
+
     @property
     def claims_name(self) -> bool:
         """Whether what holds the name now is this attempt's business, and not a leftover."""

@@ -15,6 +15,7 @@ from framework_ctl.workflows import names
 from framework_ctl.workflows.duties import duties_of
 from framework_ctl.workflows.errors import StepError
 from framework_ctl.workflows.executor_pod import MAIN, Duties, attach_executor
+from framework_ctl.workflows.framework_step import FrameworkStep
 from framework_ctl.workflows.loops import whole_number
 from framework_ctl.workflows.pod_builder import PodBuilder
 
@@ -33,7 +34,7 @@ class FrameworkBuilder(PodBuilder):
         source = body.output_role(_AT)
         spec = dump(body)
         spec.pop("outputsFrom", None)
-        metadata: JSON = self._metadata() | {"name": frame.run.steps[frame.node_id].name}
+        metadata: JSON = self._metadata() | {"name": FrameworkStep.child_name(frame.run, frame.node)}
         for role, entry in zip(body.task_roles, spec["taskRoles"], strict=True):
             entry["task"]["pod"] = self._task_pod(
                 role, metadata, body.outputs_from if role is source else None

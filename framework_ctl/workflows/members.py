@@ -1,27 +1,26 @@
-"""What steps and DAG tasks have in common: `when`, loops, hooks, and the variables they give."""
+"""What steps and DAG tasks have in common: `when`, loops and hooks."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from framework_ctl.api.workflow import NodeStatus, NodeType
-from framework_ctl.api.workflow_spec import Parameter, WorkflowStep
+from framework_ctl.api.workflow_spec import WorkflowStep
 from framework_ctl.expressions import when
-from framework_ctl.expressions.scope import ABSENT, Scope
-from framework_ctl.expressions.tags import render
+from framework_ctl.expressions.scope import Scope
 from framework_ctl.workflows.calls import fail, pass_over
-from framework_ctl.workflows.errors import FAULTS, NotYet
+from framework_ctl.workflows.errors import FAULTS
 from framework_ctl.workflows.graph import (
     UNSUCCESSFUL,
     check_node_count,
     is_finished,
     is_fulfilled,
-    outcome_of,
 )
 from framework_ctl.workflows.hooks import run_hooks
-from framework_ctl.workflows.loops import Item, aggregate, expand, is_loop
+from framework_ctl.workflows.loops import Item, expand
+from framework_ctl.workflows.roster import Places, Roster
 from framework_ctl.workflows.run import Call, Frame
-from framework_ctl.workflows.scopes import Layer, Members, output_variables
-from states.workflow import COMPLETED, Phase
+from framework_ctl.workflows.scopes import Layer, Members
+from states.workflow import Phase
 
 Parents = Callable[[], Iterable[str]]
 
@@ -45,18 +44,15 @@ def continues_on(step: WorkflowStep, phase: Phase) -> bool:
 class Body:
     """The steps or tasks of one running template."""
 
-    def __init__(self, frame: Frame, root: str, places: Mapping[str, tuple[WorkflowStep, str]]) -> None:
-        """`places` gives each member, and what comes between the frame's name and the member's own."""
+    def __init__(self, frame: Frame, root: str, places: Places) -> None:
         self.frame = frame
         self.run = frame.run
         self.graph = frame.run.graph
         self._root = root
-        self._places = places
-        self._members = Members(root, places, self._variables)
+        self._roster = Roster(frame, places)
+        self.name_of = self._roster.name_of
+        self._members = Members(root, places, self._roster.variables)
         self.scope: Scope = Layer(self._members, frame.scope)
-
-    def name_of(self, step: WorkflowStep) -> str:
-        return f"{self.frame.call.name}{self._places[step.name][1]}.{step.name}"
 
     def call(self, step: WorkflowStep, parents: Parents, item: Item | None = None) -> Call:
         suffix = item.suffix if item else ""
@@ -114,7 +110,7 @@ class Body:
 
     def run_hooks(self, call: Call, node: NodeStatus, *, only_exit: bool = False) -> bool:
         """Returns whether none is left to wait for."""
-        own = {f"{self._root}.{call.step.name}.{key}": value for key, value in self._own(node).items()}
+        own = {f"{self._root}.{call.step.name}.{key}": value for key, value in self._roster.own(node).items()}
         return run_hooks(self.run, call, node, Layer(own, call.scope), only_exit=only_exit)
 
     def _ruled_out(self, call: Call) -> NodeStatus | None:
@@ -125,48 +121,3 @@ class Body:
         except FAULTS as error:
             return fail(self.run, call, str(error))
         return None if holds else pass_over(self.run, call, Phase.SKIPPED, f"when '{shown}' evaluated false")
-
-    def _own(self, node: NodeStatus) -> dict[str, object]:
-        last = self.graph.last_attempt(node)
-        facts = {
-            "id": last.id,
-            "status": str(outcome_of(node)),
-            "ip": last.pod_ip,
-            "hostNodeName": last.host_node_name,
-            "startedAt": last.started_at,
-            "finishedAt": last.finished_at,
-        }
-        outputs = output_variables(node.outputs or last.outputs) if is_finished(node) else {}
-        return {key: value for key, value in facts.items() if value} | outputs
-
-    def _variables(self, member: str) -> Mapping[str, object]:
-        if member not in self._places:
-            return {}
-        step, place = self._places[member]
-        name = self.name_of(step)
-        node = self.graph.find(name)
-        holder = node or self.graph.find(self.frame.call.name + place)
-        if is_loop(step) and holder is not None and (node is None or node.phase != Phase.OMITTED):
-            if holder.type in (NodeType.STEP_GROUP, NodeType.TASK_GROUP, NodeType.SKIPPED):
-                declared = [each.name for each in self._template_outputs(step)]
-                items = self.graph.members(holder, name)
-                return self._own(holder) | aggregate(name, items, declared) if is_finished(holder) else {}
-            return {}
-        if node is None or not is_fulfilled(node):
-            return {}
-        variables = self._own(node)
-        if node.phase not in COMPLETED and is_finished(node):
-            variables.setdefault("outputs.result", ABSENT)
-            for output in self._template_outputs(step):
-                default = output.value_from.default if output.value_from else None
-                value = ABSENT if default is None else render(default, self.run.globals, keep_unresolved=True)
-                variables.setdefault(f"outputs.parameters.{output.name}", value)
-        return variables
-
-    def _template_outputs(self, step: WorkflowStep) -> list[Parameter]:
-        try:
-            return self.run.library.resolve(
-                step, self.frame.home, self.frame.scope
-            ).template.outputs.parameters
-        except (*FAULTS, NotYet):
-            return []

@@ -60,10 +60,12 @@ def sync(job: WorkflowJob, seen: Seen, now: float, config: Config, ledger: Ledge
             plan.notices.append(Notice("WorkflowFailed", verdict.message or str(verdict.phase)))
     plan.job = record.job
     for step in run.steps.values():
-        plan.effects += step.effects
+        step.hand_over()
     run.memo.flush(job.meta.namespace, run.graph.unfinished)
     clean_up(plan, seen, {step.name for step in run.steps.values() if step.claims_name})
     plan.weight = len(run.graph.unfinished) + len(run.graph.nodes) // 5
+    # Each refers to the run, and a cycle would keep all of it in memory.
+    run.steps.clear()
     return plan
 
 
