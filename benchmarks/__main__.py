@@ -8,14 +8,15 @@ from pathlib import Path
 
 from benchmarks.contenders import CONTENDERS
 from benchmarks.measure import FIGURES, Figures, measure
+from benchmarks.node import measure_on_node
 from benchmarks.report import table
 from benchmarks.rows import ROWS, Row
 from testbed.peers import PeerMissing, peer_path
 
 
 def _arguments() -> argparse.Namespace:
-    rows = (f"  {name:<19}{row.title}{' (only when named)' * row.long}" for name, row in ROWS.items())
-    figures = (f"  {name:<19}{meaning}" for name, meaning in FIGURES.items())
+    rows = (f"  {name:<23}{row.title}{' (only when named)' * row.long}" for name, row in ROWS.items())
+    figures = (f"  {name:<23}{meaning}" for name, meaning in FIGURES.items())
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,
@@ -45,6 +46,8 @@ def _contenders(row: Row, arguments: argparse.Namespace) -> list[str]:
             try:
                 if contender.program:
                     peer_path(contender.program)
+                if contender.executor and row.node:
+                    peer_path(contender.executor)
                 chosen.append(name)
             except PeerMissing as missing:
                 print(f"skipping {name}: {missing}", file=sys.stderr)
@@ -61,7 +64,11 @@ def main() -> int:
         # Contenders take turns, so that a noisy spell of the machine falls on all of them.
         for name in [*runs] * arguments.runs:
             try:
-                runs[name].append(measure(row, CONTENDERS[name], arguments.timeout))
+                runs[name].append(
+                    measure_on_node(row_name, arguments.scale, name, arguments.timeout)
+                    if row.node
+                    else measure(row, CONTENDERS[name], arguments.timeout)
+                )
                 print(f"{row_name} {name}: {runs[name][-1]['seconds']:.2f} s", file=sys.stderr)
             except Exception:
                 failed = True

@@ -1,6 +1,5 @@
 """The controllers that are compared."""
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -8,8 +7,9 @@ from typing import NamedTuple
 
 from benchmarks.kinds import FRAMEWORKS, JOBS, PODS, WORKFLOWS, Kind
 from framework_ctl.api.resources import JSON
-from testbed import peers
-from testbed.control_plane import ROOT, ControlPlane
+from testbed import images, peers
+from testbed.control_plane import ControlPlane
+from testbed.node import Node
 from testbed.processes import Process
 
 
@@ -20,12 +20,14 @@ class Contender(NamedTuple):
     # The variable that names its program.
     program: str | None = None
     crds: tuple[JSON, ...] = ()
+    # The variable that names its executor, which runs only on a real node.
+    executor: str | None = None
 
 
 @contextmanager
 def _ours(plane: ControlPlane, kubeconfig: Path) -> Iterator[Process]:
-    command = [sys.executable, "-m", "framework_ctl", "controller"]
-    process = plane.processes.start("framework-ctl", command, {"KUBECONFIG": str(kubeconfig)}, cwd=ROOT)
+    config = {"executor": {"image": images.EXECUTOR}} if isinstance(plane, Node) else {}
+    process = plane.start_controller(kubeconfig, **config)
     process.wait_for_line("controller ready")
     yield process
     process.stop()
@@ -47,19 +49,22 @@ def _frameworkcontroller(tuned: bool) -> Contender:
     )
 
 
-def _argo(tuned: bool) -> Contender:
+def _argo(tuned: bool, initless: bool = False) -> Contender:
+    def start(plane: ControlPlane, kubeconfig: Path) -> AbstractContextManager[Process]:
+        tuning = peers.ARGO_TUNING if tuned else {}
+        config = peers.install_argoexec(plane, initless=initless) if isinstance(plane, Node) else {}
+        return peers.argo_controller(plane, kubeconfig=kubeconfig, tuning=tuning, config=config)
+
     return Contender(
         WORKFLOWS,
-        # The best of 1, 10 and 100 ms over a chain, a fan-out and many small workflows.
-        lambda plane, kubeconfig: peers.argo_controller(
-            plane, tuned=tuned, kubeconfig=kubeconfig, requeue="10ms"
-        ),
+        start,
         "PEER_ARGO_CONTROLLER",
         tuple(
             each
             for each in peers.argo_crds()
             if "TaskSet" in (kind := each["spec"]["names"]["kind"]) or "GC" in kind
         ),
+        "PEER_ARGOEXEC",
     )
 
 
@@ -68,6 +73,7 @@ CONTENDERS = {
     "frameworkcontroller": _frameworkcontroller(tuned=True),
     "frameworkcontroller-defaults": _frameworkcontroller(tuned=False),
     "argo": _argo(tuned=True),
+    "argo-initless": _argo(tuned=True, initless=True),
     "argo-defaults": _argo(tuned=False),
     "job": Contender(JOBS, _job_controller),
     "floor": Contender(PODS, None),

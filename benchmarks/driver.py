@@ -53,7 +53,10 @@ async def drive(
     async def run(index: int, job: Job) -> float:
         async with places:
             began = loop.time()
-            await asyncio.gather(*map(submit, kind.objects(f"{prefix}{index}", job)))
+            objects = kind.objects(f"{prefix}{index}", job)
+            # On the floor, a chain is its pods one after another.
+            for together in [[obj] for obj in objects] if job.shape.endswith("chain") else [objects]:
+                await asyncio.gather(*map(submit, together))
             return loop.time() - began - job.seconds * (job.failures + 1)
 
     async with asyncio.TaskGroup() as tasks:

@@ -19,7 +19,7 @@ class Kind(NamedTuple):
 
 
 def _pod(job: Job) -> JSON:
-    container: JSON = {"name": "main", "image": "busybox", "command": ["true"]}
+    container: JSON = {"name": "main", "image": job.image, "command": ["true"]}
     if job.variables:
         container["env"] = [{"name": f"V{index}", "value": "x" * 75} for index in range(job.variables)]
     pod: JSON = {"metadata": {}, "spec": {"restartPolicy": "Never", "containers": [container]}}

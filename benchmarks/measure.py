@@ -16,9 +16,11 @@ from benchmarks.kinds import WORKFLOWS
 from benchmarks.kubelet import start_kubelet
 from benchmarks.rows import Job, Row
 from benchmarks.scenes import SCENES, Stage
+from framework_ctl.api.resources import POD
 from framework_ctl.cluster.kubernetes import connect
 from testbed.control_plane import ControlPlane
 from testbed.kubelet import read_starts
+from testbed.node import Node
 from testbed.processes import Process
 from testbed.proxy import Proxy
 
@@ -29,6 +31,7 @@ FIGURES = {
     "seconds": "from the first submission to the last job's end",
     "job delay s": "median time from a job's submission to its end, less its pods' own time",
     "requests": "API requests",
+    "executor requests/pod": "API requests made from inside the pods, on the real kubelet",
     "API MB": "request bodies, replies to reads, and watch events",
     "status writes/job": "updates and patches of the job's object, refused ones included",
     "etcd kB/job": "bytes put into etcd",
@@ -44,16 +47,21 @@ _BYTES = ("apiserver_request_body_size_bytes", "apiserver_response_sizes", "apis
 
 
 def measure(row: Row, contender: Contender, timeout: float) -> Figures:
-    if row.jobs[0].shape:
+    """A row on the real kubelet must go through `benchmarks.node`."""
+    if row.jobs[0].shape and contender.start:
         contender = contender._replace(kind=WORKFLOWS)
-    with ControlPlane(contender.crds) as plane:
+    with (Node if row.node else ControlPlane)(contender.crds) as plane:
         return uvloop.run(_measure(plane, row, contender, timeout))
 
 
 async def _measure(plane: ControlPlane, row: Row, contender: Contender, timeout: float) -> Figures:
     plane.backdate_crds()
-    kubelet, small = start_kubelet(plane), [Job(shape=row.jobs[0].shape and "chain")]
+    kubelet = None if row.node else start_kubelet(plane)
+    small = [Job(shape=row.jobs[0].shape and "chain", image=row.jobs[0].image)]
     warm_up, namespace = plane.create_namespace(), plane.create_namespace()
+    if isinstance(plane, Node):
+        plane.admit_executors(warm_up)
+        plane.admit_executors(namespace)
     async with AsyncExitStack() as stack:
         kubeconfig, controller = plane.kubeconfig, None
         if row.round_trip:
@@ -81,7 +89,11 @@ async def _measure(plane: ControlPlane, row: Row, contender: Contender, timeout:
         # What a controller does just after a job's end is part of its cost.
         await asyncio.sleep(1)
         after = _cpu(plane, controller) | _counters(plane, row, contender)
-        started = sum(start.namespace == namespace for start in read_starts(kubelet))
+        if kubelet:
+            started = sum(start.namespace == namespace for start in read_starts(kubelet))
+        else:
+            # Nobody deletes the pods of these rows.
+            started = sum([len(page.items) async for page in cluster.list(POD, namespace)])
         extra = started - sum(job.tasks * (job.failures + 1) for job in row.jobs)
         if extra < 0:
             raise RuntimeError(f"every job succeeded, but {-extra} of the pods never started")
@@ -115,6 +127,10 @@ def _counters(plane: ControlPlane, row: Row, contender: Contender) -> Figures:
         plural = contender.kind.resource.plural
         writes = server.total("apiserver_request_total", resource=plural, verb="PUT|PATCH|APPLY")
         counters["status writes/job"] = writes / jobs
+    if row.node:
+        # Only the pods use service accounts.
+        made = server.total("apiserver_flowcontrol_dispatched_requests_total", flow_schema="service-accounts")
+        counters["executor requests/pod"] = made / sum(job.tasks for job in row.jobs)
     return counters
 
 

@@ -3,6 +3,8 @@
 import random
 from typing import NamedTuple
 
+from testbed.images import BUSYBOX
+
 
 class Job(NamedTuple):
     tasks: int = 1
@@ -15,6 +17,7 @@ class Job(NamedTuple):
     shape: str = ""
     # Whether the Workflow needs a place in the semaphore of the "semaphore" scene.
     locked: bool = False
+    image: str = "busybox"
 
 
 class Row(NamedTuple):
@@ -31,6 +34,8 @@ class Row(NamedTuple):
     scene: str = "submit"
     # Whether to restart the controller afterwards, and time the first job.
     restart: bool = False
+    # Whether a real kubelet runs the pods, with each controller's real executor. It needs root.
+    node: bool = False
 
     def scaled(self, factor: float) -> "Row":
         """The same shape with fewer jobs, fewer tasks and shorter pods."""
@@ -91,6 +96,19 @@ ROWS = {
             f"A chain of {steps} steps that pass outputs", (Job(steps, shape="chain"),), contenders=_ARGO
         )
         for steps in (10, 50, 200)
+    },
+    **{
+        name: Row(
+            f"A chain of 10 {steps} on the real kubelet",
+            (Job(10, shape=shape, image=BUSYBOX),),
+            contenders=(*_ARGO, "argo-initless", "floor"),
+            long=True,
+            node=True,
+        )
+        for name, shape, steps in (
+            ("node-plain10", "plain-chain", "plain steps"),
+            ("node-chain10", "chain", "steps that pass outputs"),
+        )
     },
     "300x3": Row("300 three-step workflows", (Job(3, shape="chain"),) * 300, contenders=_ARGO),
     **{

@@ -41,11 +41,11 @@ def _body(job: Job) -> JSON:
     return {"dag": {"tasks": tasks}}
 
 
-def workflow(name: str, job: Job, image: str = "busybox") -> JSON:
+def workflow(name: str, job: Job) -> JSON:
     plain = {
         "name": "plain",
         "inputs": {"parameters": [{"name": "text"}]},
-        "container": {"image": image, "command": ["echo", "{{inputs.parameters.text}}"]},
+        "container": {"image": job.image, "command": ["echo", "{{inputs.parameters.text}}"]},
     }
     read = plain | {"name": "read", "metadata": {"annotations": {REPORTS: ""}}}
     spec: JSON = {"entrypoint": "main", "templates": [{"name": "main"} | _body(job), plain, read]}

@@ -26,6 +26,7 @@ BUSYBOX = "testbed.example/busybox:1"
 # No shell, no Python, no C library: only /cat, /cp and /greeting.
 BARE = "testbed.example/bare:1"
 EXECUTOR = "testbed.example/executor:1"
+ARGOEXEC = "testbed.example/argoexec:1"
 
 _ACTION_LIBRARIES = (
     "aiohttp",
@@ -89,6 +90,11 @@ def busybox_image(busybox: Path, **config: object) -> Image:
     applets = subprocess.run([busybox, "--list"], capture_output=True, text=True, check=True).stdout.split()
     links = {f"/bin/{name}": "busybox" for name in applets}
     return Image({**links, "/bin/busybox": busybox, "/tmp/": ""}, **{"Env": ["PATH=/bin"], **config})
+
+
+def argoexec_image(program: Path) -> Image:
+    """Argo's executor, which is one static program."""
+    return Image({"/bin/argoexec": program, "/tmp/": ""}, Entrypoint=["argoexec"], Env=["PATH=/bin"])
 
 
 def _installation() -> dict[str, Path | bytes | str]:

@@ -5,18 +5,17 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from framework_ctl.api.resources import JSON
 from testbed import images
-from testbed.control_plane import ROOT, ControlPlane
-from testbed.node_isolation import BRIDGE, NODE_ADDRESS, POD_RANGE, furnish, run_isolated
+from testbed.control_plane import ControlPlane
+from testbed.node_isolation import BRIDGE, INSIDE, NODE_ADDRESS, POD_RANGE, run_isolated
 from testbed.programs import KUBERNETES, install
 from testbed.s3 import SEAWEEDFS
 
 _DEBIAN_PACKAGES = ("containerd", "runc", "containernetworking-plugins", "busybox-static")
-# Set for the processes inside the namespaces.
-INSIDE = "TESTBED_NODE"
 _SOCKET = "/run/containerd/containerd.sock"
 
 
@@ -39,14 +38,14 @@ def install_debian_packages() -> Path:
 
 
 class Node(ControlPlane):
-    """A one-node cluster whose pods can call the API server. It runs only under `python -m testbed.node`."""
+    """A one-node cluster whose pods can call the API server. It runs only under `run_with_node`."""
 
-    def __init__(self) -> None:
+    def __init__(self, extra_crds: Iterable[Path | JSON] = ()) -> None:
         if INSIDE not in os.environ:
             raise RuntimeError("a real node needs its own namespaces: run `python -m testbed.node` as root")
         # Every interface here is the loopback or the pods' bridge.
         flags = ["--bind-address=0.0.0.0", "--kubelet-preferred-address-types=InternalIP"]
-        super().__init__(apiserver_flags=flags)
+        super().__init__(extra_crds, apiserver_flags=flags)
         self._debian = install_debian_packages()
         self.busybox = next(self._debian.glob("**/bin/busybox"))
 
@@ -55,6 +54,14 @@ class Node(ControlPlane):
         trust = {"metadata": {"name": "kube-root-ca.crt"}, "data": {"ca.crt": self.certificate.read_text()}}
         self.request("POST", f"/api/v1/namespaces/{name}/configmaps", trust)
         return name
+
+    def admit_executors(self, namespace: str) -> None:
+        """Lets the namespace's default account create and patch task results, and nothing else."""
+        create = ("--namespace", namespace, "create")
+        self.kubectl(*create, "role", "executor", "--verb=create,patch", "--resource=workflowtaskresults")
+        self.kubectl(
+            *create, "rolebinding", "executor", "--role=executor", f"--serviceaccount={namespace}:default"
+        )
 
     def load(self, name: str, image: images.Image) -> None:
         command = [f"{self._debian}/usr/bin/ctr", "-a", _SOCKET, "-n", "k8s.io", "images", "import", "-"]
@@ -148,23 +155,19 @@ _KUBELET: JSON = {
 }
 
 
-def main(arguments: list[str]) -> int:
-    if INSIDE in os.environ:
-        furnish()
-        paths = [] if any(word.startswith("tests/") for word in arguments) else ["tests/node"]
-        tests = subprocess.Popen([sys.executable, "-m", "pytest", "-m", "node", *paths, *arguments], cwd=ROOT)
-        # As process 1, this also reaps what containerd's shims leave behind.
-        while (ended := os.wait())[0] != tests.pid:
-            pass
-        return os.waitstatus_to_exitcode(ended[1])
+def run_with_node(command: Sequence[str]) -> int:
+    """Runs a command in namespaces where it can start one `Node`."""
     if os.geteuid() != 0:
-        sys.exit("The node tests start a real kubelet and containerd, which needs root.")
+        sys.exit("A real kubelet and containerd need root.")
     # There is no route out of the namespaces, so everything is fetched first.
-    install(*KUBERNETES)
-    install(SEAWEEDFS)
     install_debian_packages()
-    os.environ[INSIDE] = "1"
-    return run_isolated([sys.executable, "-m", "testbed.node", *arguments])
+    return run_isolated(command)
+
+
+def main(arguments: list[str]) -> int:
+    install(SEAWEEDFS)
+    paths = [] if any(word.startswith("tests/") for word in arguments) else ["tests/node"]
+    return run_with_node([sys.executable, "-m", "pytest", "-m", "node", *paths, *arguments])
 
 
 if __name__ == "__main__":

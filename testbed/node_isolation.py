@@ -15,6 +15,8 @@ API_ADDRESS = "10.96.0.1"
 NODE_ADDRESS = "10.88.0.1"
 POD_RANGE = "10.88.0.0/16"
 BRIDGE = "cni0"
+# Set for the processes inside the namespaces.
+INSIDE = "TESTBED_NODE"
 
 _CGROUPS = Path("/sys/fs/cgroup")
 # The kubelet rewrites these machine-wide settings unless it finds these values.
@@ -29,7 +31,7 @@ _KERNEL_SETTINGS = {
 
 
 def run_isolated(command: Sequence[str]) -> int:
-    """Runs a command as process 1 of new namespaces. All that it starts ends with it."""
+    """Runs a command in the checkout, inside new namespaces. All that it starts ends with it."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     with _child_cgroups() as groups:
 
@@ -47,10 +49,20 @@ def run_isolated(command: Sequence[str]) -> int:
             "--kill-child",
             "--mount-proc",
         ]
-        return subprocess.run(["setpriv", "--pdeathsig=KILL", *unshare, *command], preexec_fn=join).returncode
+        first = ["setpriv", "--pdeathsig=KILL", *unshare, sys.executable, "-m", __name__, *command]
+        return subprocess.run(first, cwd=Path(__file__).parent.parent, preexec_fn=join).returncode
 
 
-def furnish() -> None:
+def _supervise(command: Sequence[str]) -> int:
+    """Process 1, which also reaps what containerd's shims leave behind."""
+    _furnish()
+    child = subprocess.Popen(command, env={**os.environ, INSIDE: "1"})
+    while (ended := os.wait())[0] != child.pid:
+        pass
+    return os.waitstatus_to_exitcode(ended[1])
+
+
+def _furnish() -> None:
     """Sets up the new namespaces, from inside."""
     if os.getpid() != 1:
         raise RuntimeError("this must run as process 1 of its own namespaces")
@@ -117,3 +129,7 @@ def _remove_once_empty(group: str) -> None:
         except OSError:
             time.sleep(0.05)
     return os.rmdir(group)
+
+
+if __name__ == "__main__":
+    sys.exit(_supervise(sys.argv[1:]))

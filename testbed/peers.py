@@ -2,19 +2,33 @@
 
 import json
 import os
+import shutil
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from framework_ctl.api.resources import JSON, Resource
+from testbed import images
 from testbed.control_plane import ControlPlane
+from testbed.node import Node
 from testbed.objects import schemaless_crd
 from testbed.processes import Process
 
 # The most that it allows, and the best of 2, 8, 32 and 200 workers.
 FRAMEWORKCONTROLLER_TUNING = {"kubeClientQps": 10000, "kubeClientBurst": 10000, "workerNumber": 8}
-ARGO_TUNING_FLAGS = ("--qps=10000", "--burst=10000")
+# Argo reads each flag from a variable too: ARGO_QPS is --qps. These are enough for tests.
+ARGO_UNLIMITED = {"ARGO_QPS": "10000", "ARGO_BURST": "10000", "DEFAULT_REQUEUE_TIME": "100ms"}
+# For benchmarks. To try another value, set the variable: `ARGO_WORKFLOW_WORKERS=8 python -m benchmarks`.
+ARGO_TUNING = ARGO_UNLIMITED | {
+    # The best of 1, 10 and 100 ms over a chain, a fan-out and many small workflows.
+    "DEFAULT_REQUEUE_TIME": "10ms",
+    # Only the first in a semaphore's queue may enter, and it is woken after this delay, by default 1 s.
+    # Its cache of limits, `semaphoreLimitCacheSeconds`, stays off: with no database, setting it is fatal.
+    "SEMAPHORE_NOTIFY_DELAY": "1ms",
+    "ARGO_WORKFLOW_WORKERS": "32",
+    "ARGO_POD_CLEANUP_WORKERS": "4",
+}
 ARGO_ENV = {"LEADER_ELECTION_DISABLE": "true"}
 
 _ARGO_KINDS = (
@@ -59,6 +73,25 @@ def frameworkcontroller(
         process.stop()
 
 
+def install_argoexec(node: Node, *, initless: bool = False) -> JSON:
+    """Puts Argo's executor on the node, and returns the settings that make its controller use it.
+
+    `initless` is a beta layout of pods, with no init container. It mounts the executor's image as a volume,
+    which the node's containerd is too old to do, so a patch mounts a folder with the same content instead.
+    """
+    program = peer_path("PEER_ARGOEXEC")
+    node.load(images.ARGOEXEC, images.argoexec_image(program))
+    config: JSON = {"executor": {"image": images.ARGOEXEC}}
+    if initless:
+        folder = node.processes.folder / "argoexec"
+        (folder / "bin").mkdir(parents=True)
+        shutil.copy(program, folder / "bin/argoexec")
+        volume = {"name": "argoexec-bin", "image": None, "hostPath": {"path": str(folder)}}
+        config["initlessPod"] = {"enabled": True}
+        config["workflowDefaults"] = {"spec": {"podSpecPatch": json.dumps({"volumes": [volume]})}}
+    return config
+
+
 def argo_crds() -> list[JSON]:
     """Every kind that Argo's controller watches. Pass them to its `ControlPlane`."""
     return [
@@ -77,26 +110,24 @@ def argo_crds() -> list[JSON]:
 
 @contextmanager
 def argo_controller(
-    plane: ControlPlane, *, tuned: bool = True, kubeconfig: Path | None = None, requeue: str = "100ms"
+    plane: ControlPlane,
+    *,
+    kubeconfig: Path | None = None,
+    tuning: Mapping[str, str] = ARGO_UNLIMITED,
+    config: JSON | None = None,
 ) -> Iterator[Process]:
-    """`requeue` is how long the tuned controller waits before it looks at a changed Workflow."""
+    """`tuning` holds variables, which give way to those of our environment. `config` is for its ConfigMap."""
     program = peer_path("PEER_ARGO_CONTROLLER")
-    settings = {
-        "metadata": {"generateName": "argo-"},
-        # Its metrics server would listen on every interface.
-        "data": {"metricsConfig": "{enabled: false}"},
-    }
+    # Its metrics server would listen on every interface.
+    config = {"metricsConfig": {"enabled": False}, **(config or {})}
+    settings = {"metadata": {"generateName": "argo-"}, "data": {"config": json.dumps(config)}}
     name = plane.request("POST", "/api/v1/namespaces/default/configmaps", settings)["metadata"]["name"]
     flags = [f"--kubeconfig={kubeconfig or plane.kubeconfig}", f"--configmap={name}"]
     with ExitStack() as stack:
         # So would its health server, which has no setting. It goes without one if the port is taken.
         with suppress(OSError):
             stack.enter_context(socket.create_server(("127.0.0.1", 6060)))
-        process = plane.processes.start(
-            "argo",
-            [program, *flags, *(ARGO_TUNING_FLAGS if tuned else ())],
-            ARGO_ENV | ({"DEFAULT_REQUEUE_TIME": requeue} if tuned else {}),
-        )
+        process = plane.processes.start("argo", [program, *flags], {**tuning, **os.environ, **ARGO_ENV})
         stack.callback(process.stop)
         process.wait_for_line("Performing periodic GC")
         yield process

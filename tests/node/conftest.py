@@ -30,10 +30,7 @@ class Pods:
         owner = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Workflow", "spec": {}}
         owner["metadata"] = {"name": "owner", "labels": labels}
         self.owner_uid = node.request("POST", f"{self.argo}/workflows", owner)["metadata"]["uid"]
-        self.kubectl("create", "role", "executor", "--verb=create,patch", "--resource=workflowtaskresults")
-        self.kubectl(
-            "create", "rolebinding", "executor", "--role=executor", f"--serviceaccount={namespace}:default"
-        )
+        node.admit_executors(namespace)
 
     def kubectl(self, *arguments, **options):
         return self.node.kubectl("--namespace", self.namespace, *arguments, **options)
