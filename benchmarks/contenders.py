@@ -53,6 +53,7 @@ def _argo(tuned: bool, initless: bool = False) -> Contender:
     def start(plane: ControlPlane, kubeconfig: Path) -> AbstractContextManager[Process]:
         tuning = peers.ARGO_TUNING if tuned else {}
         config = peers.install_argoexec(plane, initless=initless) if isinstance(plane, Node) else {}
+        config |= peers.ARGO_WITHOUT_EVENTS if tuned else {}
         return peers.argo_controller(plane, kubeconfig=kubeconfig, tuning=tuning, config=config)
 
     return Contender(

@@ -4,7 +4,7 @@ import asyncio
 import re
 import statistics
 import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 import psutil
@@ -16,8 +16,9 @@ from benchmarks.kinds import WORKFLOWS
 from benchmarks.kubelet import start_kubelet
 from benchmarks.rows import Job, Row
 from benchmarks.scenes import SCENES, Stage
-from framework_ctl.api.resources import POD
+from framework_ctl.api.resources import POD, TASK_RESULT
 from framework_ctl.cluster.kubernetes import connect
+from framework_ctl.workflows.names import COMPLETED_LABEL
 from testbed.control_plane import ControlPlane
 from testbed.kubelet import read_starts
 from testbed.node import Node
@@ -30,7 +31,9 @@ Figures = dict[str, float]
 FIGURES = {
     "seconds": "from the first submission to the last job's end",
     "job delay s": "median time from a job's submission to its end, less its pods' own time",
+    "tidy s": "from then until steps' pods are labelled and results gone; at least 1, and cut off",
     "requests": "API requests",
+    "answering s": "the sum of the times that the API server took to answer them, watches aside",
     "executor requests/pod": "API requests made from inside the pods, on the real kubelet",
     "API MB": "request bodies, replies to reads, and watch events",
     "status writes/job": "updates and patches of the job's object, refused ones included",
@@ -43,6 +46,10 @@ FIGURES = {
     "restarted MB": "its resident memory then",
     "extra starts": "pods started beyond those that the work needs",
 }
+# Leases are renewed even when nothing else happens: fewer writes than this in a second.
+_QUIET = 5
+# How long tidying is waited for, unless the row itself took longer. Argo labels only ten pods a second.
+_TIDY_SECONDS = 15
 _BYTES = ("apiserver_request_body_size_bytes", "apiserver_response_sizes", "apiserver_watch_events_sizes")
 
 
@@ -86,8 +93,10 @@ async def _measure(plane: ControlPlane, row: Row, contender: Contender, timeout:
         except TimeoutError:
             log = controller.output()[-2000:] if controller else ""
             raise TimeoutError(f"not finished after {timeout} s\n{log}") from None
-        # What a controller does just after a job's end is part of its cost.
-        await asyncio.sleep(1)
+        # What a controller does after a job's end is part of its cost.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(_tidied(plane, namespace), max(seconds, _TIDY_SECONDS))
+        tidying = time.monotonic() - began - seconds
         after = _cpu(plane, controller) | _counters(plane, row, contender)
         if kubelet:
             started = sum(start.namespace == namespace for start in read_starts(kubelet))
@@ -100,6 +109,7 @@ async def _measure(plane: ControlPlane, row: Row, contender: Contender, timeout:
         figures = {
             "seconds": seconds,
             "job delay s": statistics.median(delays),
+            "tidy s": tidying,
             **{name: after[name] - before[name] for name in after},
             **(_memory(controller) if controller else {}),
             "extra starts": extra,
@@ -116,10 +126,30 @@ async def _measure(plane: ControlPlane, row: Row, contender: Contender, timeout:
         return figures
 
 
+async def _tidied(plane: ControlPlane, namespace: str) -> None:
+    """Asks the API server only while etcd is quiet, since the question adds to the figures."""
+    leftovers = (
+        f"/api/v1/namespaces/{namespace}/pods?labelSelector={COMPLETED_LABEL}%3Dfalse&limit=1",
+        f"/apis/{TASK_RESULT.api_version}/namespaces/{namespace}/{TASK_RESULT.plural}?limit=1",
+    )
+
+    def revision() -> float:
+        return plane.etcd_metrics().total("etcd_debugging_mvcc_current_revision")
+
+    while True:
+        before = revision()
+        await asyncio.sleep(1)
+        if revision() - before < _QUIET and not any(
+            plane.request("GET", each)["items"] for each in leftovers
+        ):
+            return
+
+
 def _counters(plane: ControlPlane, row: Row, contender: Contender) -> Figures:
     server, jobs = plane.metrics(), len(row.jobs)
     counters = {
         "requests": server.total("apiserver_request_total"),
+        "answering s": server.total("apiserver_request_duration_seconds_sum", verb="(?!WATCH).*"),
         "API MB": sum(server.total(f"{name}_sum") for name in _BYTES) / 1e6,
         "etcd kB/job": plane.etcd_metrics().total("etcd_debugging_mvcc_total_put_size_in_bytes") / 1e3 / jobs,
     }

@@ -93,7 +93,9 @@ ROWS = {
     ),
     **{
         f"chain{steps}": Row(
-            f"A chain of {steps} steps that pass outputs", (Job(steps, shape="chain"),), contenders=_ARGO
+            f"A chain of {steps} steps that pass outputs",
+            (Job(steps, shape="chain"),),
+            contenders=(*_ARGO, "floor"),
         )
         for steps in (10, 50, 200)
     },
@@ -110,7 +112,7 @@ ROWS = {
             ("node-chain10", "chain", "steps that pass outputs"),
         )
     },
-    "300x3": Row("300 three-step workflows", (Job(3, shape="chain"),) * 300, contenders=_ARGO),
+    "300x3": Row("300 three-step workflows", (Job(3, shape="chain"),) * 300, contenders=(*_ARGO, "floor")),
     **{
         f"fan{items}": Row(
             f"A fan-out of {items:,} with a join",

@@ -29,6 +29,7 @@ ARGO_TUNING = ARGO_UNLIMITED | {
     "ARGO_WORKFLOW_WORKERS": "32",
     "ARGO_POD_CLEANUP_WORKERS": "4",
 }
+ARGO_WITHOUT_EVENTS = {"nodeEvents": {"enabled": False}, "workflowEvents": {"enabled": False}}
 ARGO_ENV = {"LEADER_ELECTION_DISABLE": "true"}
 
 _ARGO_KINDS = (
