@@ -1,5 +1,6 @@
 """What the models share."""
 
+from functools import cache
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -12,7 +13,7 @@ class Model(BaseModel):
     """snake_case in Python, camelCase on the wire."""
 
     model_config = ConfigDict(
-        alias_generator=to_camel,
+        alias_generator=cache(to_camel),
         validate_by_name=True,
         serialize_by_alias=True,
         defer_build=True,

@@ -201,7 +201,15 @@ class ContinueOn(Spec):
     failed: bool = False
 
 
-class WorkflowStep(Spec):
+class _HoldsTemplates(Spec):
+    @classmethod
+    def model_rebuild(cls, **options: Any) -> bool | None:
+        """pydantic reuses a model that is built. Otherwise each holder would build all of `Template` anew."""
+        Template.model_rebuild()
+        return super().model_rebuild(**options)
+
+
+class WorkflowStep(_HoldsTemplates):
     name: str = ""
     template: str = ""
     inline: "Template | None" = None
@@ -400,7 +408,7 @@ class ExecutorPlugin(Spec):
     spec: ExecutorPluginSpec = empty()
 
 
-class WorkflowSpec(Spec):
+class WorkflowSpec(_HoldsTemplates):
     templates: list[Template] = Field(default_factory=list)
     entrypoint: str = ""
     arguments: Arguments = empty()
