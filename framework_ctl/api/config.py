@@ -1,24 +1,24 @@
 """The controller's configuration."""
 
+import re
 from typing import Annotated, Literal, Self
 
-import re2
 from pydantic import AfterValidator, Field, model_validator
 
 from framework_ctl.api.artifacts import ArtifactRepository
 from framework_ctl.api.base import Spec
 from framework_ctl.api.executor import ExecutorSettings
-from framework_ctl.api.framework_status import Attribute
 from framework_ctl.api.resources import JSON, Propagation
 from framework_ctl.api.workflow_spec import Metadata, WorkflowSpec
 
-_QUIET = re2.Options()
-_QUIET.log_errors = False
-
 
 def _check_regex(pattern: str) -> str:
+    import re2
+
+    quiet = re2.Options()
+    quiet.log_errors = False
     try:
-        re2.compile(pattern, _QUIET)
+        re2.compile(pattern, quiet)
     except re2.error as error:
         raise ValueError(f"not an RE2 regular expression: {error.args[0].decode()}") from error
     return pattern
@@ -49,7 +49,7 @@ class PodPattern(Spec):
 
 class FailureType(Spec):
     name: Literal["Failed"] = "Failed"
-    attributes: list[Attribute] = Field(default_factory=list)
+    attributes: list[Literal["Transient", "Permanent", "Conflict"]] = Field(default_factory=list)
 
 
 class PodFailure(Spec):
@@ -221,7 +221,7 @@ class Config(Spec):
     def _check(self) -> Self:
         if self.conflict_delay[0] > self.conflict_delay[1]:
             raise ValueError("frameworkMinRetryDelaySecForTransientConflictFailed is above its maximum")
-        if not re2.fullmatch(r"([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)?", self.namespace):
+        if not re.fullmatch(r"([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)?", self.namespace):
             raise ValueError(f"namespace: no namespace can be named {self.namespace!r}")
         codes: set[int] = set()
         for failure in self.pod_failure_spec:

@@ -15,7 +15,6 @@ from states.attempt import AttemptState
 
 _OMIT_EMPTY = Field(exclude_if=lambda value: not value)
 OptionalText = Annotated[str, _OMIT_EMPTY]
-Attribute = Literal["Transient", "Permanent", "Conflict"]
 
 
 class CompletionType(Model):

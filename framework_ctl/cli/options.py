@@ -113,7 +113,6 @@ def state_dir(args: argparse.Namespace) -> Path:
 
 
 def settings(args: argparse.Namespace, earlier: "Settings | None" = None) -> "Settings":
-    from framework_ctl.cli.config import load_config
     from framework_ctl.cli.jobs.session import Settings
     from framework_ctl.local.errors import LocalError
     from framework_ctl.local.runtimes.choice import choose_runtime
@@ -122,7 +121,11 @@ def settings(args: argparse.Namespace, earlier: "Settings | None" = None) -> "Se
         runtime = choose_runtime(args.runtime or (earlier.runtime if earlier else None))
     except LocalError as error:
         raise BadInput(str(error)) from None
-    return Settings(runtime, load_config(args.config) if args.config else (earlier or Settings()).config)
+    if not args.config:
+        return Settings(runtime, (earlier or Settings()).config)
+    from framework_ctl.cli.config import load_config
+
+    return Settings(runtime, load_config(args.config))
 
 
 def bundle(args: argparse.Namespace, manifests: Sequence["Manifest"], namespace: str = "default") -> "Bundle":

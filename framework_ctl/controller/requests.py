@@ -4,26 +4,22 @@ import asyncio
 import math
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
-
-from tenacity import (
-    AsyncRetrying,
-    RetryCallState,
-    retry_if_exception,
-    stop_after_attempt,
-    wait_random_exponential,
-)
+from typing import TYPE_CHECKING, TypeVar
 
 from framework_ctl.api.errors import ApiError
 
+if TYPE_CHECKING:
+    from tenacity import RetryCallState
+
 Reply = TypeVar("Reply")
-_jitter = wait_random_exponential(multiplier=0.1, max=2)
 
 
-def _pause(state: RetryCallState) -> float:
+def _pause(state: "RetryCallState") -> float:
+    from tenacity import wait_random_exponential
+
     error = state.outcome.exception() if state.outcome else None
     asked = error.retry_after if isinstance(error, ApiError) else None
-    return min(asked or 0, 30) + _jitter(state)
+    return min(asked or 0, 30) + wait_random_exponential(multiplier=0.1, max=2)(state)
 
 
 class Requests:
@@ -51,6 +47,7 @@ class Requests:
             if not worth_retrying(error):
                 raise
             first = [error]
+        from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt
 
         async def attempt() -> Reply:
             if first:

@@ -20,7 +20,6 @@ from framework_ctl.workflows import names
 from framework_ctl.workflows.cleanup import release_abandoned
 from framework_ctl.workflows.encoding import encode
 from framework_ctl.workflows.errors import StatusTooLarge
-from framework_ctl.workflows.framework_child import trim_framework
 from framework_ctl.workflows.graph import is_dormant, is_finished, runs_pod
 from framework_ctl.workflows.job import WHOLE, WorkflowJob
 from framework_ctl.workflows.ledger import Claims, Key, Ledger, Ticket
@@ -62,6 +61,8 @@ def _trim_pod(pod: JSON) -> JSON:
 
 
 def _trim_framework(framework: JSON) -> JSON:
+    from framework_ctl.workflows.framework_child import trim_framework
+
     return trim_framework(framework, _child_metadata(framework))
 
 
