@@ -1,14 +1,26 @@
 """The kinds of job that the controller runs."""
 
-from typing import Any
+from typing import Any, get_args
 
-from framework_ctl.api.config import Config
-from framework_ctl.controller.ports import reserve_port
-from framework_ctl.cron.kind import CronWorkflows
-from framework_ctl.frameworks.kind import Frameworks
+from framework_ctl.api.config import Config, JobKind
 from framework_ctl.nodes.plan import Kind
-from framework_ctl.workflows.kind import Workflows
 
 
 def all_kinds(config: Config) -> list[Kind[Any]]:
-    return [Frameworks(config, reserve_port), Workflows(config), CronWorkflows(config)]
+    return [kind_named(name, config) for name in get_args(JobKind)]
+
+
+def kind_named(name: JobKind, config: Config) -> Kind[Any]:
+    """Only that kind's code gets imported."""
+    if name == "Framework":
+        from framework_ctl.controller.ports import reserve_port
+        from framework_ctl.frameworks.kind import Frameworks
+
+        return Frameworks(config, reserve_port)
+    if name == "Workflow":
+        from framework_ctl.workflows.kind import Workflows
+
+        return Workflows(config)
+    from framework_ctl.cron.kind import CronWorkflows
+
+    return CronWorkflows(config)

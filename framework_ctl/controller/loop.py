@@ -32,11 +32,14 @@ class Controller:
         *,
         namespace: str = "",
         clock: Callable[[], float] = time.time,
+        stretch: Callable[[float], float] = lambda rest: rest,
     ) -> None:
+        """`stretch` may lengthen the rest that a large job gets between its rounds."""
         self.cluster = cluster
         self.config = config
         self.namespace = namespace
         self.clock = clock
+        self.stretch = stretch
         self.requests = Requests(config.max_requests_in_flight, config.rate_limit)
         self.reporter = Reporter(cluster, clock)
         self.loops = [KindLoop(self, kind) for kind in kinds]
@@ -62,6 +65,7 @@ class KindLoop(Generic[Job]):
         cluster, namespace = controller.cluster, controller.namespace
         self._config = controller.config
         self._reporter = controller.reporter
+        self._stretch = controller.stretch
         self.workers = min(self._config.worker_number, self._config.max_requests_in_flight)
         self.busy = 0
         # Is given the result and the seconds of each round.
@@ -124,7 +128,7 @@ class KindLoop(Generic[Job]):
             self.busy -= 1
             if self.timed:
                 self.timed(result, time.perf_counter() - began)
-            self.queue.done(key, wake_in and min(wake_in, _LONGEST_SLEEP), rest)
+            self.queue.done(key, wake_in and min(wake_in, _LONGEST_SLEEP), rest and self._stretch(rest))
             # An embedded cluster answers without ever yielding.
             await asyncio.sleep(0)
 

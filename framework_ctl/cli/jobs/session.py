@@ -12,10 +12,9 @@ from framework_ctl.api.config import Config, WorkflowDefaults
 from framework_ctl.api.parsing import dump, parse
 from framework_ctl.api.resources import FRAMEWORK, JSON, POD, WORKFLOW
 from framework_ctl.cli.jobs.bundle import Bundle, create, resource_of
+from framework_ctl.cli.jobs.controllers import Controllers
 from framework_ctl.cli.jobs.following import OnChange, follow, follow_all, reread
 from framework_ctl.cli.jobs.view import JobView, view_of
-from framework_ctl.controller.kinds import all_kinds
-from framework_ctl.controller.loop import Controller
 from framework_ctl.local.cluster import embedded
 from framework_ctl.local.edits import is_terminal
 from framework_ctl.local.folder import Job, Run, StateFolder
@@ -104,30 +103,29 @@ class Session:
         return [job for job in self.jobs() if not job.finished]
 
     @asynccontextmanager
-    async def controlling(self) -> AsyncIterator[Controller]:
+    async def controlling(self) -> AsyncIterator[Controllers]:
         config = self.settings.config
         here = {"local": True, "artifact_folder": str(self.cluster.run.artifacts)}
         config = config.model_copy(update={"executor": config.executor.model_copy(update=here)})
-        controller = Controller(self.cluster, all_kinds(config), config)
-        async with alongside(controller.run()):
-            yield controller
+        controllers = Controllers(self.cluster, config)
+        async with alongside(controllers.run()):
+            yield controllers
 
     async def finish(self, on_change: OnChange = lambda _: None) -> list[JobView]:
         """Runs every unfinished job to its end, also one that another process retries meanwhile."""
         ended: dict[tuple[str, str], JobView] = {}
-        async with self.controlling() as controller:
+        async with self.controlling() as controllers:
             while True:
                 for job in await follow_all(self.cluster, self.unfinished(), on_change):
                     ended[job.namespace, job.title] = job
-                if await self._settle(controller):
+                if await self._settle(controllers):
                     return list(ended.values())
 
-    async def _settle(self, controller: Controller) -> bool:
+    async def _settle(self, controllers: Controllers) -> bool:
         """Waits for what follows the jobs' end: grace periods, and the removal of claims and artifacts.
 
         Returns False as soon as a job is unfinished again.
         """
-        await controller.ready.wait()
         changes: list[Change] = []
         unsubscribe = self.cluster.subscribe(changes.append)
         try:
@@ -136,7 +134,7 @@ class Session:
                 # Nothing here waits for I/O, so a change leads to the next within a few turns of the loop.
                 for _ in range(_QUIET_TURNS):
                     await asyncio.sleep(0)
-                if any(loop.queue for loop in controller.loops) or any(map(_runs, self.cluster.objects(POD))):
+                if controllers.busy or any(map(_runs, self.cluster.objects(POD))):
                     await asyncio.sleep(_SETTLE_SECONDS)
                 elif not changes:
                     return True
