@@ -1,5 +1,3 @@
-import sys
+from framework_ctl.cli.main import program
 
-from framework_ctl.cli.main import main
-
-sys.exit(main())
+program()

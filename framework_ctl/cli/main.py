@@ -6,6 +6,7 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 from typing import NoReturn
@@ -50,12 +51,27 @@ class _Parser(argparse.ArgumentParser):
         raise BadInput(f"{message} (see '{self.prog} --help')")
 
 
+def program() -> NoReturn:
+    """`main`, in a process of its own."""
+    # A short command is mostly imports, which leave no garbage to look for.
+    gc.set_threshold(200_000, 20, 50)
+    code: int | None = None
+
+    # Registered first, so it runs after threads have ended and after our libraries' exit handlers.
+    @atexit.register
+    def leave() -> None:
+        """Spares the interpreter from taking every module apart, which is a twentieth of a short run."""
+        if code is not None:
+            with suppress(OSError):  # Python's own last flush then reports it.
+                for stream in filter(None, (sys.stdout, sys.stderr)):
+                    stream.flush()
+                os._exit(code)
+
+    sys.exit(code := main())
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 for success, 1 for a job or request that failed, and 2 for bad input."""
-    if argv is None:
-        # A short command is mostly imports, which leave no garbage to look for, then or at exit.
-        gc.set_threshold(200_000, 20, 50)
-        atexit.register(gc.freeze)
     try:
         return _dispatch(sys.argv[1:] if argv is None else list(argv))
     except BadFiles as error:

@@ -194,3 +194,25 @@ def test_a_daemon_that_ignores_sigterm_is_killed_after_its_grace_period(ctl, cli
     assert "server | ignored" in running.said()
     nodes = {node["displayName"]: node for node in ctl.get("w")["status"]["nodes"].values()}
     assert nodes["server"]["finishedAt"] > nodes["client"]["finishedAt"]
+
+
+@pytest.mark.parametrize(
+    ("job", "own", "other"),
+    [(GREETING, "workflows", "frameworks"), (framework("f", role("a", "true")), "frameworks", "workflows")],
+)
+def test_a_run_imports_only_what_its_job_needs(ctl, job, own, other):
+    ctl.program.insert(1, "-Ximporttime")
+    imported = {line.rpartition("|")[2].strip() for line in ctl("run", ctl.file(job)).stderr.splitlines()}
+    assert f"framework_ctl.{own}.kind" in imported
+    unwanted = {"kubernetes", "aiohttp", "rich", "lark", "re2", "framework_ctl.cron"}
+    assert not imported & {*unwanted, f"framework_ctl.{other}.kind"}
+
+
+def test_the_quick_exit_keeps_exit_handlers_output_and_the_code(ctl):
+    script = (
+        "import atexit, framework_ctl.cli.main as cli\n"
+        "cli.main = lambda: atexit.register(print, 'tidied', end='') and 7\n"
+        "cli.program()"
+    )
+    ctl.program[1:], ctl.env["PYTHONUNBUFFERED"] = ["-c", script], ""
+    assert ctl(code=7).stdout == "tidied"

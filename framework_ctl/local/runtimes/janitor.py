@@ -23,3 +23,5 @@ if __name__ == "__main__":
     for name in os.listdir(sys.argv[1]):
         os.unlink(os.path.join(sys.argv[1], name))
     os.rmdir(sys.argv[1])
+    # The run waits for us, and there is nothing to flush.
+    os._exit(0)
