@@ -21,6 +21,7 @@ from framework_ctl.local.table import key_of
 # A pod holds one of a few start slots until it ends or this long has passed. So short pods do not swamp
 # the machine, and pods that wait for each other all get to run.
 _START_SECONDS = 0.1
+START_SLOTS = 2 * (os.cpu_count() or 1) + 2
 # How long pods wait for file descriptors while no other pod ends.
 STALL_SECONDS = 60
 _SPARE_FILES, _WANTED_FILES = 96, 65536
@@ -57,7 +58,6 @@ class Runner:
         self._released: set[Path] = set()
         self._wake = asyncio.Event()
         self._starting: set[str] = set()
-        self._slots = 2 * (os.cpu_count() or 1) + 2
         self._file_limit = _raise_file_limit()
         self._free_files = self._file_limit - _SPARE_FILES
 
@@ -123,7 +123,7 @@ class Runner:
 
     def _start_some(self, tasks: asyncio.TaskGroup) -> bool:
         """Returns whether a pod is left waiting for file descriptors."""
-        while self._waiting and len(self._starting) < self._slots:
+        while self._waiting and len(self._starting) < START_SLOTS:
             uid, pod = next(iter(self._waiting.items()))
             if (files := _files_needed(pod)) > self._free_files:
                 return True

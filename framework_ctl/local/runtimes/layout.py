@@ -47,7 +47,8 @@ def lay_out(root: Path, host: HostFiles, launch: Launch, socket: Mount) -> list[
             last += ["--remount-ro", path] if kind == "read-only volume" else []
         elif os.path.islink(path) and (path in SYSTEM or path not in host.shown):
             link = root / path[1:]
-            link.parent.mkdir(parents=True, exist_ok=True)
+            if path.count("/") > 1:
+                link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(os.readlink(path))
         else:
             options += ["--ro-bind-try", path, path]

@@ -34,7 +34,8 @@ class HostFiles:
             self.extra = [*own, *self._programs(os.path.join(sys.base_prefix, "bin"))]
         else:
             self.extra = [os.path.abspath(path) for path in extra]
-        programs = [path for folder in search_path() for path in self._programs(folder)]
+        self.search_path = search_path()
+        programs = [path for folder in self.search_path for path in self._programs(folder)]
         wanted = {*SYSTEM, *self.extra, *programs, os.path.realpath("/etc/resolv.conf")}
         unwanted = {*_root_secrets(), *(path for path in self._private if _can_hide(path))} - wanted
         self.shown: list[str] = []

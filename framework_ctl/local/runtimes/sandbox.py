@@ -15,32 +15,50 @@ from framework_ctl.api.resources import JSON
 from framework_ctl.local.runtimes.bubblewrap import find_bwrap, no_sandbox
 from framework_ctl.local.runtimes.layout import lay_out
 from framework_ctl.local.runtimes.processes import Child, Spawner
-from framework_ctl.local.runtimes.programs import HostFiles, search_path
+from framework_ctl.local.runtimes.programs import HostFiles
 from framework_ctl.local.runtimes.protocol import SOCKET, Launch, Mount, Output, StartError, require_command
 
-_CONFINED = ("--die-with-parent", "--cap-drop", "ALL", "--unshare-ipc", "--unshare-uts")
+CONFINED = ("--die-with-parent", "--cap-drop", "ALL", "--unshare-ipc", "--unshare-uts")
 _NEW_NAMESPACES = ("--unshare-user", "--unshare-pid")
 _NS_GET_USERNS = 0xB701
 
 
+def container_options(host: HostFiles, launch: Launch) -> list[str]:
+    """Prepares a container's root, and returns the options that its command and its probes share."""
+    options = lay_out(launch.scratch / "root", host, launch, Mount(launch.api_socket, SOCKET))
+    options += ["--hostname", launch.hostname]
+    usual = {"PATH": os.pathsep.join(host.search_path), "HOME": "/root", "HOSTNAME": launch.hostname}
+    for name, value in (usual | launch.env | {API_SOCKET: SOCKET}).items():
+        if "\0" in value:
+            raise StartError(f"the variable {name} holds a NUL byte")
+        options += ["--setenv", name, value]
+    return options
+
+
+def own_namespaces(launch: Launch) -> list[str]:
+    return [*_NEW_NAMESPACES, "--uid", str(launch.user), "--gid", str(launch.group)]
+
+
 class Sandbox:
-    def __init__(self, spawner: Spawner, bwrap: str, host: HostFiles) -> None:
+    _host: HostFiles
+
+    def __init__(self, spawner: Spawner, bwrap: str) -> None:
         self._spawner = spawner
         self._bwrap = bwrap
-        self._host = host
-        self._env = {"PATH": os.pathsep.join(search_path()), "HOME": "/root"}
 
     @classmethod
     async def open(cls, spawner: Spawner, state_dir: Path, host_paths: Sequence[Path] | None) -> "Sandbox":
         """Raises `LocalError` where no sandbox can work."""
-        sandbox = cls(spawner, await find_bwrap(), HostFiles(host_paths, [state_dir]))
+        sandbox = cls(spawner, await find_bwrap())
         said = bytearray()
         trial = [*_NEW_NAMESPACES, "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]
         try:
-            code = await sandbox.spawn(trial, ["/bin/sh", "-c", ":"], said.extend).result()
+            child = sandbox.spawn(trial, ["/bin/sh", "-c", ":"], said.extend)
         except StartError as error:
             raise no_sandbox(str(error)) from error
-        if code:
+        # While the trial runs.
+        sandbox._host = HostFiles(host_paths, [state_dir])
+        if await child.result():
             raise no_sandbox(f"{said.decode(errors='replace').strip()} (are user namespaces allowed?)")
         return sandbox
 
@@ -48,14 +66,7 @@ class Sandbox:
         require_command(container, field)
 
     async def start(self, launch: Launch, output: Output) -> "_Process":
-        options = lay_out(launch.scratch / "root", self._host, launch, Mount(launch.api_socket, SOCKET))
-        options += ["--hostname", launch.hostname]
-        env = self._env | {"HOSTNAME": launch.hostname} | launch.env | {API_SOCKET: SOCKET}
-        for name, value in env.items():
-            if "\0" in value:
-                raise StartError(f"the variable {name} holds a NUL byte")
-            options += ["--setenv", name, value]
-        return _Process(self, launch, options, output)
+        return _Process(self, launch, container_options(self._host, launch), output)
 
     def spawn(self, options: list[str], argv: Sequence[str], out: Output, fds: Sequence[int] = ()) -> Child:
         """The options go through a pipe, which keeps secrets out of `ps`.
@@ -71,7 +82,7 @@ class Sandbox:
                 child = self._spawner.spawn(command, {}, out, fds=[reader, *fds], held_back=True)
             finally:
                 os.close(reader)
-            pipe.write(os.fsencode("\0".join([*_CONFINED, *options, ""])))
+            pipe.write(os.fsencode("\0".join([*CONFINED, *options, ""])))
         return child
 
 
@@ -83,8 +94,7 @@ class _Process:
         self._reports = launch.scratch / "reports"
         self._first_words = b""
         with self._reports.open("wb") as reports:
-            own = [*_NEW_NAMESPACES, "--uid", str(launch.user), "--gid", str(launch.group)]
-            own += ["--json-status-fd", str(reports.fileno())]
+            own = [*own_namespaces(launch), "--json-status-fd", str(reports.fileno())]
             argv = [*launch.command, *launch.args]
             self._child = sandbox.spawn(own + options, argv, self._hear, [reports.fileno()])
         self.exited = self._child.exited
