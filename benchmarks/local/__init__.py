@@ -1,0 +1,1 @@
+"""Times the commands that need no cluster: `python -m benchmarks.local`."""
