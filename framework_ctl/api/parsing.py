@@ -58,6 +58,16 @@ def parse(model: type[M], raw: Any, at: Path = ()) -> M:
         raise InvalidObject(problems) from None
 
 
+def defaults(model: type[M]) -> M:
+    """Like `model()`, but builds no validators. Not for a model with an `empty()` field, which needs them."""
+    nested: dict[str, Any] = {
+        name: defaults(factory)
+        for name, field in model.model_fields.items()
+        if isinstance(factory := field.default_factory, type) and issubclass(factory, BaseModel)
+    }
+    return model.model_construct(set(), **nested)
+
+
 def dump(model: BaseModel) -> dict[str, Any]:
     """The fields that were set, as they are on the wire."""
     return model.model_dump(exclude_unset=True)

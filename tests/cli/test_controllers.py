@@ -3,6 +3,7 @@ import asyncio
 from framework_ctl.api.config import Config
 from framework_ctl.api.resources import FRAMEWORK, POD, WORKFLOW
 from framework_ctl.cli.jobs.controllers import Controllers
+from framework_ctl.cli.jobs.session import Settings
 from framework_ctl.local.store import Store
 from framework_ctl.local.tasks import alongside
 from tests.cli.commands import framework, role, step, workflow
@@ -36,3 +37,7 @@ async def test_a_rest_is_stretched_only_while_pods_queue_and_within_bounds():
     for each in store.objects(POD):
         await store.update(POD, each | {"status": {"startTime": "2026-01-01T00:00:00Z"}}, "status")
     assert controllers.stretch(0.1) == 0.1
+
+
+def test_the_default_settings_are_what_validation_would_give():
+    assert Settings().config == Config() and not Settings().config.model_fields_set

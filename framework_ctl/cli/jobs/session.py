@@ -8,8 +8,8 @@ from pathlib import Path
 
 import orjson
 
-from framework_ctl.api.config import Config, WorkflowDefaults
-from framework_ctl.api.parsing import dump, parse
+from framework_ctl.api.config import Config
+from framework_ctl.api.parsing import defaults, dump, parse
 from framework_ctl.api.resources import FRAMEWORK, JSON, POD, WORKFLOW
 from framework_ctl.cli.jobs.bundle import Bundle, create, resource_of
 from framework_ctl.cli.jobs.controllers import Controllers
@@ -34,8 +34,7 @@ def _runs(pod: JSON) -> bool:
 
 
 def _default_config() -> Config:
-    """Defaults need no validation, and building the validators would take a tenth of a short run."""
-    return Config.model_construct(set(), workflow_defaults=WorkflowDefaults.model_construct())
+    return defaults(Config)
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,8 @@ class HostFiles:
                 (self.shown if path in wanted else self.hidden).append(path)
 
     def _harmless(self, path: str) -> bool:
-        return not any(within(private, os.path.realpath(path)) for private in self._private)
+        real = os.path.realpath(path)
+        return not any(within(private, real) for private in self._private)
 
     def _programs(self, folder: str) -> Iterator[str]:
         """A folder of programs, and what they need to run."""
