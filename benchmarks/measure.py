@@ -47,7 +47,7 @@ FIGURES = {
     "extra starts": "pods started beyond those that the work needs",
 }
 # Leases are renewed even when nothing else happens: fewer writes than this in a second.
-_QUIET = 5
+_QUIET = 3
 # How long tidying is waited for, unless the row itself took longer. Argo labels only ten pods a second.
 _TIDY_SECONDS = 15
 _BYTES = ("apiserver_request_body_size_bytes", "apiserver_response_sizes", "apiserver_watch_events_sizes")
