@@ -77,10 +77,10 @@ class KindLoop(Generic[Job]):
             for child in kind.children
         ]
         self._reconciler = Reconciler(
-            cluster, controller.requests, self.cache, self._reporter, controller.clock, self._in_a_rush
+            cluster, controller.requests, self.cache, self._reporter, controller.clock, self._crowded
         )
 
-    def _in_a_rush(self) -> bool:
+    def _crowded(self) -> bool:
         return self.queue.unfinished >= self._config.worker_number
 
     def _rank(self, key: Key) -> Rank:

@@ -16,6 +16,7 @@ from framework_ctl.controller.effects import EffectRunner
 from framework_ctl.controller.informer import Key, version_of
 from framework_ctl.controller.reporter import Reporter
 from framework_ctl.controller.requests import Requests
+from framework_ctl.controller.rush import Rush
 from framework_ctl.nodes.effects import Change, Effect, Lookup
 from framework_ctl.nodes.plan import Job, Notice, Plan, Shedding
 from states.lifecycle import Action
@@ -31,10 +32,8 @@ class Next(NamedTuple):
 
 
 AGAIN = Next(0)
-# Tidying up is done in batches, so that it seldom stands in the way of a job's next step. While other jobs
-# queue for a worker, it waits longer, even for a finished job.
+# Tidying up is done in batches, so that it seldom stands in the way of a job's next step.
 _TIDY_AFTER = 1.0
-_TIDY_AFTER_IN_A_RUSH = 10.0
 
 
 class Pace(NamedTuple):
@@ -63,7 +62,7 @@ class Reconciler(Generic[Job]):
         cache: JobCache[Job],
         reporter: Reporter,
         clock: Callable[[], float],
-        in_a_rush: Callable[[], bool],
+        crowded: Callable[[], bool],
     ) -> None:
         self._cluster = cluster
         self._requests = requests
@@ -71,7 +70,7 @@ class Reconciler(Generic[Job]):
         self._kind = cache.kind
         self._reporter = reporter
         self._clock = clock
-        self._in_a_rush = in_a_rush
+        self._rush = Rush(crowded, self._tidy_now)
         self._loop = asyncio.get_running_loop()
 
     async def reconcile(self, key: Key) -> Next:
@@ -127,10 +126,10 @@ class Reconciler(Generic[Job]):
                 activity.children.settle(consumed)
         if record.finished and wrote:
             # What follows a job's end is planned from the stored end, and goes behind other jobs' work.
-            activity.tidy_at = self._tidy_time(record)
+            activity.tidy_at = self._tidy_time(key, record)
             return AGAIN
 
-        if effects := self._ready(record, effects, wakes):
+        if effects := self._ready(key, record, effects, wakes):
             if not wrote:
                 if _needs_proof(effects, activity.verified) and await self._refresh(key, record):
                     return AGAIN
@@ -156,7 +155,9 @@ class Reconciler(Generic[Job]):
                 waiting.append(effect)
         return permitted, waiting
 
-    def _ready(self, record: Record[Job], effects: Sequence[Effect], wakes: list[float]) -> list[Effect]:
+    def _ready(
+        self, key: Key, record: Record[Job], effects: Sequence[Effect], wakes: list[float]
+    ) -> list[Effect]:
         """The effects to run now, the patient ones last. Adds when the others may run."""
         now, activity = self._loop.time(), record.active()
         pressing: list[Effect] = []
@@ -166,15 +167,19 @@ class Reconciler(Generic[Job]):
                 wakes.append(until)
             else:
                 (patient if isinstance(effect, Change) and effect.patient else pressing).append(effect)
-        activity.tidy_at = (activity.tidy_at or self._tidy_time(record)) if patient else 0
+        activity.tidy_at = (activity.tidy_at or self._tidy_time(key, record)) if patient else 0
         if activity.tidy_at > self._loop.time() and record.raw:
             wakes.append(activity.tidy_at)
             return pressing
         return pressing + patient
 
-    def _tidy_time(self, record: Record[Job]) -> float:
-        usual = 0 if record.finished else _TIDY_AFTER
-        return self._loop.time() + (_TIDY_AFTER_IN_A_RUSH if self._in_a_rush() else usual)
+    def _tidy_time(self, key: Key, record: Record[Job]) -> float:
+        return self._rush.put_off(key) or self._loop.time() + (0 if record.finished else _TIDY_AFTER)
+
+    def _tidy_now(self, key: Key) -> None:
+        if (record := self._cache.records.get(key)) and record.activity and record.activity.tidy_at:
+            record.activity.tidy_at = self._loop.time()
+            self._cache.changed(key)
 
     async def _act(self, key: Key, record: Record[Job], effects: Sequence[Effect], pace: Pace) -> bool:
         """Returns whether the round was long enough for all of them."""
@@ -295,7 +300,7 @@ class Reconciler(Generic[Job]):
         if not planned:
             return Next() if await self._retire(key, record) else AGAIN
         wakes: list[float] = []
-        if not (effects := self._ready(record, planned, wakes)):
+        if not (effects := self._ready(key, record, planned, wakes)):
             return Next(min(wakes) - self._loop.time())
         if not await self._refresh(key, record):
             await self._act(key, record, effects, Pace.of(len(effects)))

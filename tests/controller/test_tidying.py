@@ -23,12 +23,29 @@ async def test_a_lone_workflow_is_tidied_at_its_end(world):
     assert untidy(world) == (0, 0)
 
 
+async def burst(world, seconds_a_write):
+    async def slowly(verb, resource, send):
+        await asyncio.sleep(seconds_a_write * (verb == "update"))
+        return await send()
+
+    world.link.intercept = slowly
+    return [await world.submit(chain(f"wf{index}")) for index in range(200)]
+
+
 @in_world
-async def test_in_a_rush_tidying_waits_ten_seconds(world):
-    jobs = [await world.submit(chain(f"wf{index}")) for index in range(200)]
+async def test_tidying_waits_for_the_end_of_a_rush(world):
+    jobs = await burst(world, 0.2)
+    await jobs[100].finished()
+    assert untidy(world)[0] > 200
     for job in jobs:
         await job.finished()
-    await asyncio.sleep(5)
-    assert untidy(world)[0] > 200
-    await asyncio.sleep(5.5)
+    await asyncio.sleep(1.1)
     assert untidy(world) == (0, 0)
+
+
+@in_world
+async def test_tidying_does_not_wait_for_the_end_of_a_long_rush(world):
+    jobs = await burst(world, 2)
+    await jobs[150].finished()
+    assert any(not pod["metadata"].get("finalizers") for pod in world.store.objects(POD))
+    assert not jobs[-1].status
