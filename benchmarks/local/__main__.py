@@ -1,4 +1,6 @@
-"""Prints a table for each part that is named, or for all."""
+"""Prints a table for each part that is named, or for all: short and long runs, a fan-out beside its floor of
+bare sandboxes, reading a stored run, and the executor.
+"""
 
 import argparse
 import compileall

@@ -138,8 +138,12 @@ async def _main(args: argparse.Namespace, plane: ControlPlane) -> int:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m testbed.chaos", description=__doc__)
-    parser.add_argument("--jobs", type=int, default=600)
+    parser = argparse.ArgumentParser(
+        prog="python -m testbed.chaos",
+        description=__doc__,
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    parser.add_argument("--jobs", type=int, default=600, help="how many Frameworks and Workflows")
     parser.add_argument("--kills", type=int, default=50, help="how many leaders get SIGKILL")
     parser.add_argument("--restarts", type=int, default=2, help="how often the API server does")
     parser.add_argument("--seed", type=int, default=0, help="of the faults' times")
