@@ -9,7 +9,6 @@ from framework_ctl.api.config import Config
 from framework_ctl.api.parsing import dump
 from framework_ctl.api.resources import JSON, POD, WORKFLOW, owner_reference
 from framework_ctl.api.workflow import NodeStatus
-from framework_ctl.api.workflow_spec import WorkflowSpec
 from framework_ctl.nodes import pods
 from framework_ctl.nodes.effects import Create
 from framework_ctl.nodes.plan import Notice, Plan
@@ -28,31 +27,70 @@ _PER_POD = 500
 _FAILED = "ArtifactGCError"
 
 
-def asks_for_collection(spec: WorkflowSpec, stored: JSON) -> bool:
-    outputs = [dump(template.outputs) for template in spec.templates if template.outputs.artifacts]
-    outputs += [template.get("outputs", {}) for template in stored.values()]
-    rules = [each.get("artifactGC", {}) for output in outputs for each in output.get("artifacts", ())]
-    strategies = {rule.get("strategy") for rule in rules} | {spec.artifact_gc and spec.artifact_gc.strategy}
-    return bool(strategies & {_ON_COMPLETION, _ON_DELETION})
+def hold_for_collection(record: Record) -> None:
+    """Adds the finalizer before any pod can write an artifact that is to be deleted."""
+    job = record.job
+    stored = job.status.stored_templates
+    if not job.meta.deletion_timestamp and job.once(
+        ("collects", len(stored)), lambda: _asks_for_collection(job)
+    ):
+        record.set_finalizer(names.ARTIFACT_FINALIZER, True)
 
 
-def _uncollected(job: WorkflowJob) -> Iterator[tuple[NodeStatus, JSON, JSON]]:
-    """Each artifact that this Workflow wrote and is to delete, with its node and its rule."""
-    general = dump(job.spec.artifact_gc) if job.spec.artifact_gc else {}
+def _asks_for_collection(job: WorkflowJob) -> bool:
+    """A rule can stand in the spec, in any template, inline or stored, and in `templateDefaults`."""
+    pending: list[object] = [job.once("written", lambda: dump(job.spec)), job.status.stored_templates]
+    while pending:
+        if isinstance(value := pending.pop(), dict):
+            rule = value.get("artifactGC")
+            if isinstance(rule, dict) and rule.get("strategy") in (_ON_COMPLETION, _ON_DELETION):
+                return True
+            pending += value.values()
+        elif isinstance(value, list):
+            pending += value
+    return False
+
+
+def await_collector(job: WorkflowJob, seen: Seen) -> str:
+    """What a retry waits for: a pod that is still deleting would take the new artifacts with the old."""
+    for name, known in seen.get(POD, {}).items() if names.ARTIFACT_FINALIZER in job.meta.finalizers else ():
+        if (
+            known.live
+            and names.NODE_ID not in known.live["metadata"]["annotations"]
+            and not pods.has_ended(known.live)
+        ):
+            return f"Waiting for the pod {name} to stop deleting artifacts"
+    return ""
+
+
+def _made(job: WorkflowJob) -> Iterator[tuple[NodeStatus, JSON]]:
+    """Each artifact that this Workflow wrote and has not deleted, with its node."""
     for node in job.status.nodes.values():
         if runs_pod(node) and not (node.memoization_status and node.memoization_status.hit):
             for artifact in (node.outputs or {}).get("artifacts", ()):
-                rule = general | {
-                    key: value for key, value in artifact.get("artifactGC", {}).items() if value
-                }
-                wanted = rule.get("strategy") in (_ON_COMPLETION, _ON_DELETION)
-                if wanted and is_stored_object(artifact) and not artifact.get("deleted"):
-                    yield node, artifact, rule
+                if is_stored_object(artifact) and not artifact.get("deleted"):
+                    yield node, artifact
+
+
+def _uncollected(job: WorkflowJob) -> Iterator[tuple[NodeStatus, JSON, JSON]]:
+    """Those that it is to delete, each with its rule too."""
+    general = dump(job.spec.artifact_gc) if job.spec.artifact_gc else {}
+    for node, artifact in _made(job):
+        rule = general | {key: value for key, value in artifact.get("artifactGC", {}).items() if value}
+        if rule.get("strategy") in (_ON_COMPLETION, _ON_DELETION):
+            yield node, artifact, rule
 
 
 def collect_artifacts(plan: Plan[WorkflowJob], seen: Seen, config: Config) -> list[str]:
     """Returns the name of the pod that is at work, or that has failed and is kept to say why."""
     record, job = Record(plan), plan.job
+    if job.problem and any(_made(job)):
+        # Only the spec says which of them are to go, and how.
+        record.set_condition(
+            _FAILED, True, f"artifacts can't be collected until the spec is valid: {job.problem}"
+        )
+        plan.job = record.job
+        return []
     left = list(_uncollected(job))
     due = [each for each in left if job.meta.deletion_timestamp or each[2]["strategy"] == _ON_COMPLETION]
     # One pod serves the artifacts that share a service account and pod metadata.
@@ -68,10 +106,13 @@ def collect_artifacts(plan: Plan[WorkflowJob], seen: Seen, config: Config) -> li
         failure = f"{pod_verdict(known.live).message}; delete the pod {name} to try again"
     elif known.refusal and pods.is_final_refusal(known.refusal.error):
         failure = str(known.refusal.error)
-    if batch and not known.live and record.job is job:
+    # During a deletion in the foreground, the garbage collector would take each new pod at once.
+    if batch and not known.live and record.job is job and "foregroundDeletion" not in job.meta.finalizers:
         plan.effects.append(
             Create(POD, name, Action.PROVIDE, WHOLE, build=lambda: _pod(job, name, batch, config))
         )
+    if not due and condition(job.status, _FAILED):
+        record.update(conditions=[each for each in job.status.conditions if each.get("type") != _FAILED])
     if failure and not condition(job.status, _FAILED):
         record.set_condition(_FAILED, True, failure)
         plan.notices.append(Notice("ArtifactGCFailed", failure))

@@ -11,7 +11,7 @@ from framework_ctl.expressions.formats import to_text
 from framework_ctl.expressions.tags import render_tree
 from framework_ctl.nodes.plan import Notice, Plan
 from framework_ctl.workflows import names
-from framework_ctl.workflows.artifact_gc import asks_for_collection
+from framework_ctl.workflows.artifact_gc import hold_for_collection
 from framework_ctl.workflows.artifacts import find_repository
 from framework_ctl.workflows.errors import FAULTS, NotYet, StepError
 from framework_ctl.workflows.evaluation import evaluate
@@ -77,8 +77,7 @@ def _prepare(record: Record, lookups: Lookups, config: Config, now: float) -> No
     record.update(stored_templates=library.stored)
     read_global_parameters(record, lookups, now)
     _apply_metadata(record, config, now)
-    if asks_for_collection(job.spec, library.stored) and not job.meta.deletion_timestamp:
-        record.set_finalizer(names.ARTIFACT_FINALIZER, True)
+    hold_for_collection(record)
 
 
 def _restrict(job: WorkflowJob, config: Config) -> None:

@@ -6,7 +6,7 @@ from framework_ctl.nodes import pods
 from framework_ctl.nodes.plan import Notice, Plan
 from framework_ctl.nodes.sighting import Seen
 from framework_ctl.workflows import names
-from framework_ctl.workflows.artifact_gc import collect_artifacts
+from framework_ctl.workflows.artifact_gc import await_collector, collect_artifacts, hold_for_collection
 from framework_ctl.workflows.belongings import claim_volumes, provide, withdraw
 from framework_ctl.workflows.cleanup import clean_up, expire
 from framework_ctl.workflows.errors import FAULTS, NotYet
@@ -35,6 +35,7 @@ def sync(job: WorkflowJob, seen: Seen, now: float, config: Config, ledger: Ledge
     if job.state != Phase.RUNNING:
         start(plan, lookups, ledger, config)
         if plan.job.state != Phase.RUNNING:
+            _wake_to_collect(plan)
             return plan
     record = Record(plan)
     fault = None
@@ -49,16 +50,16 @@ def sync(job: WorkflowJob, seen: Seen, now: float, config: Config, ledger: Ledge
     _assess_pods(run)
     verdict = _advance(run, fault)
     _summarize(run, record)
+    # A client may set a Workflow running with no start, and a template may be stored only now.
+    hold_for_collection(record)
     if run.job.spec.metrics and (verdict or job.state != Phase.RUNNING):
         _measure(run, verdict)
     if verdict:
         record.finish(verdict)
-        if names.ARTIFACT_FINALIZER in record.job.meta.finalizers:
-            # The loop does not count it as finished, and artifacts are collected from the stored end.
-            plan.wake_at = plan.now
         if verdict.phase != Phase.SUCCEEDED:
             plan.notices.append(Notice("WorkflowFailed", verdict.message or str(verdict.phase)))
     plan.job = record.job
+    _wake_to_collect(plan)
     for step in run.steps.values():
         step.hand_over()
     run.memo.flush(job.meta.namespace, run.graph.unfinished)
@@ -67,6 +68,12 @@ def sync(job: WorkflowJob, seen: Seen, now: float, config: Config, ledger: Ledge
     # Each refers to the run, and a cycle would keep all of it in memory.
     run.steps.clear()
     return plan
+
+
+def _wake_to_collect(plan: Plan[WorkflowJob]) -> None:
+    """The loop does not count it as finished, and artifacts are collected from the stored end."""
+    if plan.job.state in COMPLETED and names.ARTIFACT_FINALIZER in plan.job.meta.finalizers:
+        plan.wake_at = plan.now
 
 
 def _after_the_end(plan: Plan[WorkflowJob], seen: Seen, config: Config) -> None:
@@ -121,7 +128,7 @@ def _ready(run: Run) -> Verdict | None:
     if run.shutdown == "Terminate":
         return None
     try:
-        run.message = provide(run.plan, run.seen, run.globals)
+        run.message = provide(run.plan, run.seen, run.globals) or await_collector(job, run.seen)
         # A client that sets a finished Workflow running again gives it no locks.
         locks = locks_of(job.spec.synchronization, job.meta.namespace, run.globals)
         # In a stopped Workflow, the wait holds back only exit handlers: all else fails at once.
