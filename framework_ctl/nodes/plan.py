@@ -52,7 +52,8 @@ class Plan(Generic[Job]):
     wake_at: float | None = None
     # A client waits for this status, so it may not wait for company.
     urgent: bool = False
-    # The sync did not look at the children, so all that is known of them is kept for a later one.
+    # The status does not yet reflect all that is known of the children, so that is kept for a later sync.
+    # This one did not look at them, or a pod has vanished before its task could be followed.
     blind: bool = False
     # How many unfinished nodes the sync visited: the loop gives a large job fewer, longer rounds.
     weight: int = 0

@@ -92,6 +92,24 @@ async def test_the_exit_handler_of_a_workflow_stopped_before_it_began_waits_for_
 
 
 @in_world
+async def test_a_steps_exit_hook_in_a_stopped_workflow_waits_for_the_lock(world):
+    main = steps(step("a", "ask", hooks={"exit": {"template": "slow"}}))
+    job = await world.submit(workflow(main, {"name": "ask", "suspend": {}}, synchronization=MUTEX))
+    await asyncio.sleep(2)
+    running = job.status
+    await job.edit(shutdown="Terminate")
+    await world.submit(locked("workflow", "holder", MUTEX))
+    await asyncio.sleep(2)
+    # A client sets it running again, with no lock, and it is stopped before it gets one.
+    status = {key: value for key, value in running.items() if key != "synchronization"}
+    await world.store.update(
+        WORKFLOW, job.raw | {"spec": job.raw["spec"] | {"shutdown": "Stop"}, "status": status}
+    )
+    assert (await job.finished())["phase"] == "Failed"
+    assert (len(world.started), world.most_at_once) == (2, 1)
+
+
+@in_world
 async def test_a_failed_write_that_took_a_lock_blocks_nobody_for_ever(world):
     async def refuse(verb, resource, send):
         if (verb, resource) == ("update", WORKFLOW) and refusals:
