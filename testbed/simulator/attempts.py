@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cache
+from math import inf
 
 from framework_ctl.local.store import Change
 from states.attempt import AttemptState
@@ -65,6 +66,8 @@ class Attempt:
     starts: list[Start] = field(default_factory=list)
     # It is in the stored status of a job that exists.
     current: bool = True
+    # The earliest stored time at which a step's pod was being stopped.
+    ending_since: float = inf
 
     @property
     def over(self) -> bool:

@@ -7,20 +7,22 @@ from framework_ctl.api.resources import JSON, TASK_RESULT, WORKFLOW
 from framework_ctl.api.times import seconds
 from framework_ctl.local.store import Change
 from states import workflow
-from states.attempt import AttemptState
+from states.attempt import ENDING, AttemptState
 from states.lifecycle import Action
 from states.node import NODE
 from states.workflow import COMPLETED, GROUP
 from testbed.kubelet import Start
-from testbed.simulator.attempts import Attempts, began_deletion, check_move
+from testbed.simulator.attempts import Attempt, Attempts, began_deletion, check_move
+from testbed.simulator.bodies import text_given
+from testbed.simulator.bucket import keys_to_load
 from testbed.simulator.node import NODE_NAME, RUN, Node, output_of
+from testbed.simulator.references import resolved
 from testbed.simulator.world import World
-from testbed.stand_in_executor import main_container
 
 WORKFLOW_LABEL = "workflows.argoproj.io/workflow"
 NODE_ID = "workflows.argoproj.io/node-id"
 UNFINISHED = ("Pending", "Running")
-WITH_CHILD = ("Pod", "Plugin")
+WITH_CHILD = ("Pod", "HTTP", "Plugin")
 
 
 def nodes_of(job: JSON | None) -> dict[str, JSON]:
@@ -36,7 +38,7 @@ def _has_begun(node: JSON) -> bool:
     return node["phase"] != "Pending" or bool(node["startedAt"] and not node["finishedAt"])
 
 
-def _run_of(job: JSON) -> str:
+def run_of(job: JSON) -> str:
     uid, _, number = job["metadata"].get("annotations", {}).get(RUN, "").partition("/")
     return number if uid == job["metadata"]["uid"] else "0"
 
@@ -49,7 +51,16 @@ def _state_of(node: JSON) -> str:
 
 
 def _template(job: JSON, node: JSON) -> JSON:
-    return next(each for each in job["spec"]["templates"] if each["name"] == node["templateName"])
+    name = node["templateRef"]["template"] if "templateRef" in node else node["templateName"]
+    return next(each for each in job["spec"]["templates"] if each["name"] == name)
+
+
+def _outcome(node: JSON) -> object:
+    """An artifact's collection is marked later."""
+    outputs = node.get("outputs", {})
+    return node["phase"], outputs | {
+        "artifacts": [each | {"deleted": None} for each in outputs.get("artifacts", ())]
+    }
 
 
 def _is_within(name: str, outer: str) -> bool:
@@ -87,14 +98,18 @@ class WorkflowChecks:
         # By the pod's UID: its Workflow's UID, its run and its node's ID.
         self._keys: dict[str, tuple[str, str, str]] = {}
         self._daemons: set[str] = set()
+        # The containers that have succeeded, each with its pod's key.
+        self._exited: set[tuple[tuple[str, str, str], str]] = set()
         # By the pod's UID: for whom it holds the lock. All Workflows of a run want the same one.
         self._holders: dict[str, tuple[str, str]] = {}
         self._unadmitted: set[str] = set()
+        # The UIDs of the pods that a shutdown has waited for long enough.
+        self._given_up: set[str] = set()
         # What pods that succeeded have output: for each node's name, in order.
         self._outputs: dict[str, list[str]] = {}
 
     def job_changed(self, change: Change) -> None:
-        job, world = change.object, self._world
+        job, world = resolved(self._world.scenario.sources, change.object), self._world
         uid, name, phase = job["metadata"]["uid"], job["metadata"]["name"], phase_of(job)
         self._attempts.forget(uid)
         if world.request and began_deletion(change) and "ownerReferences" not in job["metadata"]:
@@ -106,14 +121,20 @@ class WorkflowChecks:
         if world.request:
             world.require(before.keys() <= nodes_of(job).keys(), "edges", f"{name} lost a node")
         # The write that ends a run also gives the next its number.
-        run = _run_of(change.previous if world.request and change.previous else job)
+        run = run_of(change.previous if world.request and change.previous else job)
         for node_id, node in nodes_of(job).items():
             old = before.get(node_id)
             if node["type"] not in WITH_CHILD:
                 if old or world.request:
                     check_move(world, GROUP, node["name"], old["phase"] if old else "Pending", node["phase"])
+                if (
+                    node["type"] == "Container"
+                    and world.request
+                    and (old or {}).get("phase") != node["phase"]
+                ):
+                    self._check_container(job, run, node)
             elif old and old["phase"] not in UNFINISHED:
-                kept = (old["phase"], old.get("outputs")) == (node["phase"], node.get("outputs"))
+                kept = old == node or _outcome(old) == _outcome(node)
                 world.require(kept or not world.request, "edges", f"{node['name']} changed after its end")
             elif phase != "New" and _has_begun(node) and "synchronizationStatus" not in node:
                 self._pod_node_stored(job, run, node)
@@ -123,9 +144,15 @@ class WorkflowChecks:
             self._unadmitted.add(uid)
         if phase in COMPLETED:
             left = [node["name"] for node in nodes_of(job).values() if node["phase"] in UNFINISHED]
-            if self._world.fenced and not self._gave_up(job, job["status"]):
+            if self._world.fenced:
                 left += [start.name for start in self._running(uid)]
             world.require(not left, "over", f"{name} is {phase} while {left} run")
+
+    def _check_container(self, job: JSON, run: str, node: JSON) -> None:
+        if node["phase"] == "Succeeded":
+            key = job["metadata"]["uid"], run, node["boundaryID"]
+            succeeded = (key, node["name"].rpartition(".")[2]) in self._exited
+            self._world.require(succeeded, "outcome", f"the container {node['name']} never succeeded")
 
     def _check_admission(self, job: JSON) -> None:
         """One that is shut down goes past the limit, since it has only to end."""
@@ -145,8 +172,14 @@ class WorkflowChecks:
         uid, name, require = job["metadata"]["uid"], node["name"], self._world.require
         pod = node.get("attempt", {}).get("podUID")
         attempt = self._attempts.stored(uid, (uid, run, node["id"]), name, NODE, _state_of(node), pod, None)
+        if attempt.state in ENDING:
+            since = seconds(node["attempt"]["since"])
+            attempt.ending_since = min(attempt.ending_since, since)
         if not attempt.over or not self._world.request:
             return
+        members = (each for each in nodes_of(job).values() if each.get("boundaryID") == node["id"])
+        busy = [each["name"] for each in members if each["phase"] in UNFINISHED and _has_begun(each)]
+        require(not busy, "over", f"{name} is over, and its containers {busy} are not")
         if node["phase"] == "Succeeded" and not node.get("memoizationStatus", {}).get("hit"):
             if not _template(job, node).get("daemon"):
                 require(
@@ -155,20 +188,25 @@ class WorkflowChecks:
             wanted = output_of({NODE_NAME: name, RUN: run})
             for output in node.get("outputs", {}).get("parameters", ()):
                 require(output["value"] == wanted, "outcome", f"{name} has the output {output['value']!r}")
+            declared, stored = _template(job, node).get("outputs", {}), node.get("outputs", {})
+            whole = all(len(stored.get(kind, ())) == len(listed) for kind, listed in declared.items())
+            require(whole, "outcome", f"{name} lacks an output")
         if self._world.fenced:
             if node.get("message") in ("pod deleted", "framework deleted"):
                 message = f"{name} is said to be deleted, but nobody cut it short"
                 require(any(each.cut_short for each in attempt.children), "outcome", message)
-            running = [each for each in self._running(uid) if each in attempt.starts]
-            require(not running or self._gave_up(job, node), "over", f"{name} still runs")
+            if self._may_give_up(job, attempt):
+                self._given_up.update(each.uid for each in attempt.starts)
+            require(
+                not any(each in attempt.starts for each in self._running(uid)), "over", f"{name} still runs"
+            )
             gangs = {each.annotations.get("FC_FRAMEWORK_UID") for each in self._node.running()}
             require(all(each.uid not in gangs for each in attempt.children), "over", f"tasks of {name} run")
 
-    def _gave_up(self, job: JSON, status: JSON) -> bool:
-        """A shutdown waits ten minutes for a pod, and a jump of the clock counts towards them."""
+    def _may_give_up(self, job: JSON, attempt: Attempt) -> bool:
+        """A shutdown waits ten minutes for a pod that it stops, by a clock that may jump."""
         ending = job["spec"].get("shutdown") or "deletionTimestamp" in job["metadata"]
-        jumped = self._world.jump + self._world.skew > 0
-        return bool(ending) and jumped and self._world.latest >= seconds(status["startedAt"]) + 600
+        return bool(ending) and self._world.latest >= attempt.ending_since + 600
 
     def _check_expiry(self, job: JSON) -> None:
         kept = job["spec"].get("ttlStrategy", {}).get("secondsAfterCompletion")
@@ -182,6 +220,7 @@ class WorkflowChecks:
         if change.resource == TASK_RESULT:
             owner = meta.get("ownerReferences", [{}])[0].get("uid")
             attempt = self._attempts.get((owner, marks[RUN], meta["name"]))
+            # Of two controllers, one may take a retry's results for those of the run that it saw end.
             needed = request and self._world.fenced and attempt and attempt.current and not attempt.over
             self._world.require(not needed, "permit", f"the result {meta['name']} was deleted while needed")
             return
@@ -197,6 +236,9 @@ class WorkflowChecks:
             # A Framework's own status, which its step's state has no say in.
             needs = Action.CREATE
         self._attempts.child_changed(self._keys[meta["uid"]], change, needs)
+        for container in obj["status"].get("containerStatuses", ()):
+            if container["state"].get("terminated", {}).get("exitCode") == 0:
+                self._exited.add((self._keys[meta["uid"]], container["name"]))
         if change.type == "ADDED":
             self._check_inputs(obj)
         elif obj["status"]["phase"] == "Succeeded" != (change.previous or obj)["status"]["phase"]:
@@ -206,18 +248,21 @@ class WorkflowChecks:
         """The pod's Workflow and node, if they are still there."""
         uid, run, node_id = self._keys[pod_uid]
         job = self._world.peek(WORKFLOW, labels[WORKFLOW_LABEL])
-        if job and job["metadata"]["uid"] == uid and _run_of(job) == run and node_id in nodes_of(job):
-            return job, nodes_of(job)[node_id]
+        if job and job["metadata"]["uid"] == uid and run_of(job) == run and node_id in nodes_of(job):
+            return resolved(self._world.scenario.sources, job), nodes_of(job)[node_id]
         return None
 
     def _check_inputs(self, pod: JSON) -> None:
         meta, require = pod["metadata"], self._world.require
-        if value := main_container(pod)["args"][0]:
+        if value := text_given(pod):
             made = self._outputs.get(value.rpartition(" of run ")[0], ())
             require(value in made, "inputs", f"{meta['name']} was given {value!r}, which no success output")
         if not (found := self._current(meta["uid"], meta["labels"])):
             return
         job, node = found
+        loaded = [value in self._node.bucket.contents[key] for key in keys_to_load(pod)]
+        wanted = [True for _ in _template(job, node)["inputs"].get("artifacts", ())]
+        require(loaded == wanted, "inputs", f"{meta['name']} was not given the artifact of {value!r}")
         if _template(job, node).get("daemon"):
             self._daemons.add(meta["uid"])
         elif (holder := _lock_holder(job, node)) is not None:
@@ -233,7 +278,8 @@ class WorkflowChecks:
             require(begun and not busy, "inputs", f"{node['name']} was created before the end of {earlier}")
 
     def _running(self, uid: str) -> list[Start]:
-        return [start for start in self._node.running() if self._keys.get(start.uid, (None,))[0] == uid]
+        awaited = (start for start in self._node.running() if start.uid not in self._given_up)
+        return [start for start in awaited if self._keys.get(start.uid, (None,))[0] == uid]
 
     def started(self, start: Start) -> None:
         key, require = self._keys[start.uid], self._world.require

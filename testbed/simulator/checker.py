@@ -3,17 +3,21 @@
 from collections.abc import Iterator
 
 from framework_ctl.api.resources import CLAIM, CONFIG_MAP, FRAMEWORK, JSON, LEASE, POD, TASK_RESULT, WORKFLOW
-from framework_ctl.api.workflow_kinds import CRON_WORKFLOW
+from framework_ctl.api.workflow_kinds import CLUSTER_WORKFLOW_TEMPLATE, CRON_WORKFLOW, WORKFLOW_TEMPLATE
 from framework_ctl.local.store import Change
 from states.workflow import COMPLETED
 from testbed.kubelet import Start
 from testbed.simulator.attempts import Attempts
+from testbed.simulator.bucket import is_collector
+from testbed.simulator.check_artifacts import FINALIZER, ArtifactChecks
 from testbed.simulator.check_crons import CRON_LABEL, CronChecks, state_of
 from testbed.simulator.check_frameworks import FrameworkChecks, code_of, tasks_of
+from testbed.simulator.check_sources import SourceChecks
 from testbed.simulator.check_workflows import WORKFLOW_LABEL, WorkflowChecks, nodes_of, phase_of
 from testbed.simulator.controllers import LEASE_NAME
 from testbed.simulator.gangs import as_pod_change
 from testbed.simulator.node import RUN, Node
+from testbed.simulator.references import resolved
 from testbed.simulator.world import World
 
 
@@ -25,11 +29,14 @@ class Checker:
         self._frameworks = FrameworkChecks(world, attempts, self.node)
         self._workflows = WorkflowChecks(world, attempts, self.node)
         self._crons = CronChecks(world)
+        self._artifacts = ArtifactChecks(world, self.node)
+        self._sources = SourceChecks(world)
         world.store.subscribe(self._changed)
 
     def _started(self, start: Start) -> None:
         self._world.note(f"kubelet starts {start.name} {start.uid}")
-        (self._frameworks if "FC_FRAMEWORK_NAME" in start.labels else self._workflows).started(start)
+        if not is_collector(start.name):
+            (self._frameworks if "FC_FRAMEWORK_NAME" in start.labels else self._workflows).started(start)
 
     def _changed(self, change: Change) -> None:
         if change.resource == LEASE:
@@ -48,17 +55,28 @@ class Checker:
         if change.resource == FRAMEWORK:
             self._frameworks.job_changed(change)
             if WORKFLOW_LABEL in labels:
-                self._workflows.child_changed(as_pod_change(change))
+                self._step_changed(as_pod_change(change))
         elif change.resource == WORKFLOW:
             self._workflows.job_changed(change)
+            self._artifacts.job_changed(change)
+            self._sources.job_changed(change)
             if CRON_LABEL in labels:
                 self._crons.run_changed(change)
         elif change.resource == CRON_WORKFLOW:
             self._crons.job_changed(change)
         elif change.resource in (POD, CONFIG_MAP) and "FC_FRAMEWORK_NAME" in labels:
             self._frameworks.child_changed(change)
-        elif change.resource in (POD, TASK_RESULT):
+        elif change.resource == POD:
+            (self._artifacts.collector_changed if is_collector(meta["name"]) else self._step_changed)(change)
+        elif change.resource == TASK_RESULT:
             self._workflows.child_changed(change)
+        elif change.resource in (WORKFLOW_TEMPLATE, CLUSTER_WORKFLOW_TEMPLATE):
+            self._sources.source_changed(change)
+
+    def _step_changed(self, change: Change) -> None:
+        self._workflows.child_changed(change)
+        if change.type == "ADDED":
+            self._sources.step_created(change.object)
 
     def unfinished(self) -> Iterator[str]:
         store = self._world.store
@@ -77,16 +95,22 @@ class Checker:
         store = self._world.store
         for resource in store.resources():
             for obj in store.objects(resource):
-                meta = obj["metadata"]
+                meta, spec = obj["metadata"], obj.get("spec", {})
+                finalizers = set(meta.get("finalizers", ()))
+                if resource == WORKFLOW:
+                    job = resolved(self._world.scenario.sources, obj)
+                    spec = job["spec"]
+                    finalizers -= {FINALIZER} if self._artifacts.needs_finalizer(job) else set()
+                    yield from self._artifacts.leaks(job)
                 if resource in (FRAMEWORK, WORKFLOW):
-                    kept = obj["spec"].keys().isdisjoint(("completedRetainSec", "ttlStrategy"))
+                    kept = spec.keys().isdisjoint(("completedRetainSec", "ttlStrategy"))
                 elif resource == POD:
                     kept = self._is_kept(obj)
                 else:
                     kept = resource not in (TASK_RESULT, CLAIM) and "FC_FRAMEWORK_NAME" not in meta.get(
                         "labels", ()
                     )
-                if not kept or meta.get("finalizers") or "deletionTimestamp" in meta:
+                if not kept or finalizers or "deletionTimestamp" in meta:
                     yield f"{resource.kind} {meta['name']} is left"
 
     def _is_kept(self, pod: JSON) -> bool:
@@ -100,7 +124,8 @@ class Checker:
             "OnWorkflowSuccess": phase_of(job) == "Succeeded"
             and job["metadata"]["annotations"][RUN].endswith("/1"),
         }
-        return not collected.get(job["spec"].get("podGC", {}).get("strategy"), True)
+        spec = resolved(self._world.scenario.sources, job)["spec"]
+        return not collected.get(spec.get("podGC", {}).get("strategy"), True)
 
     def outcomes(self) -> dict[str, object]:
         """All that faults in the controller and its connection must not change."""
@@ -117,6 +142,7 @@ class Checker:
                     node["phase"],
                     node.get("inputs"),
                     node.get("outputs", {}).get("parameters"),
+                    node.get("outputs", {}).get("artifacts"),
                 )
         return found
 

@@ -21,6 +21,11 @@ def _with_nodes(job: JSON, nodes: dict[str, JSON], **status: object) -> JSON:
     return job | {"status": job["status"] | status | {"nodes": nodes}}
 
 
+def _templates(job: JSON) -> list[JSON]:
+    spec = job["status"].get("storedWorkflowTemplateSpec", job["spec"])
+    return [*spec.get("templates", ()), *job["status"].get("storedTemplates", {}).values()]
+
+
 def _rewritten(job: JSON, rewrite: Callable[[WorkflowJob, str], WorkflowJob], now: str) -> JSON:
     kind = Workflows(Config())
     return kind.encode(rewrite(kind.parse(job), now), job)
@@ -57,18 +62,18 @@ def retried(job: JSON, now: str) -> JSON | None:
         return _revived(_rewritten(job, rewrites.retried, now))
     if phase_of(job) != "Succeeded":
         return None
-    # As `argo retry --restart-successful` on the root: all that it contains runs again.
+    # As `argo retry --restart-successful` on the first steps. A root with no steps is itself removed.
     name, root = job["metadata"]["name"], nodes_of(job)[job["metadata"]["name"]]
-    if root["type"] == "Skipped":
-        return None
     fresh = {"phase": "Running", "startedAt": now, "finishedAt": None}
     kept = {name: _without(root, "children", "outboundNodes", "outputs") | fresh}
-    return _revived(_with_nodes(job, {} if root["type"] in WITH_CHILD else kept, **fresh | {"phase": ""}))
+    return _revived(
+        _with_nodes(job, {} if root["type"] in (*WITH_CHILD, "Skipped") else kept, **fresh | {"phase": ""})
+    )
 
 
 def restarted(job: JSON, now: str) -> JSON | None:
     """As Kubeflow Pipelines: failed DAGs run again, and all else that did not succeed is removed."""
-    if phase_of(job) not in _FAILED or any("steps" in each for each in job["spec"]["templates"]):
+    if phase_of(job) not in _FAILED or any("steps" in each for each in _templates(job)):
         return None
     nodes = {}
     for key, node in nodes_of(job).items():

@@ -27,7 +27,7 @@ class Process:
         self.link = Link(world, group.wire, name, self.kill)
         used = {job["kind"].removeprefix("Cron") for job in world.scenario.jobs}
         used |= {job["kind"] for job in world.scenario.jobs}
-        used |= {"Framework" for job in world.scenario.jobs if has_gangs(job)}
+        used |= {"Framework" for job in (*world.scenario.jobs, *world.scenario.sources) if has_gangs(job)}
         kinds = [kind for kind in all_kinds(group.config) if kind.resource.kind in used]
         self.controller = Controller(self.link, kinds, group.config, clock=world.controller_clock)
         self.controller.reporter.listeners.append(self._count_edges)

@@ -8,19 +8,26 @@ from typing import Any
 from framework_ctl.api.errors import ApiError
 from framework_ctl.api.resources import CONFIG_MAP, FRAMEWORK, JSON, POD, WORKFLOW, Resource, owned_by
 from framework_ctl.api.times import stamp
-from framework_ctl.api.workflow_kinds import CRON_WORKFLOW
+from framework_ctl.api.workflow_kinds import CLUSTER_WORKFLOW_TEMPLATE, CRON_WORKFLOW, WORKFLOW_TEMPLATE
 from states.workflow import COMPLETED
 from testbed.simulator import clients
+from testbed.simulator.bucket import is_collector
 from testbed.simulator.check_crons import state_of
 from testbed.simulator.check_workflows import NODE_ID, nodes_of, phase_of
 from testbed.simulator.controllers import Controllers
 from testbed.simulator.node import Node
+from testbed.simulator.references import edited, source_of
 from testbed.simulator.scenario import Incident
 from testbed.simulator.world import NAMESPACE, World
 
 
 def resource_of(job: JSON) -> Resource:
-    return next(each for each in (FRAMEWORK, WORKFLOW, CRON_WORKFLOW, CONFIG_MAP) if each.kind == job["kind"])
+    known = FRAMEWORK, WORKFLOW, CRON_WORKFLOW, CONFIG_MAP, WORKFLOW_TEMPLATE, CLUSTER_WORKFLOW_TEMPLATE
+    return next(each for each in known if each.kind == job["kind"])
+
+
+def _namespace(resource: Resource) -> str:
+    return NAMESPACE if resource.namespaced else ""
 
 
 class Incidents:
@@ -44,8 +51,9 @@ class Incidents:
             await getattr(self, incident.what.replace(" ", "_"))(job)
 
     async def submit(self, job: JSON) -> None:
+        resource = resource_of(job)
         await self._store.create(
-            resource_of(job), job | {"metadata": job["metadata"] | {"namespace": NAMESPACE}}
+            resource, job | {"metadata": job["metadata"] | {"namespace": _namespace(resource)}}
         )
 
     async def calm_down(self) -> None:
@@ -64,14 +72,14 @@ class Incidents:
         return stamp(self._world.clock())
 
     async def _stored(self, job: JSON) -> JSON:
-        return await self._store.get(resource_of(job), NAMESPACE, job["metadata"]["name"])
+        return await self._store.get(resource_of(job), _namespace(resource_of(job)), job["metadata"]["name"])
 
     async def _edit(self, job: JSON, **spec: Any) -> None:
         await self._store.patch(resource_of(job), NAMESPACE, job["metadata"]["name"], {"spec": spec})
 
     async def _delete(self, resource: Resource, obj: JSON, **options: Any) -> None:
         meta = obj["metadata"]
-        await self._store.delete(resource, NAMESPACE, meta["name"], uid=meta["uid"], **options)
+        await self._store.delete(resource, _namespace(resource), meta["name"], uid=meta["uid"], **options)
 
     async def _pause(self) -> None:
         await asyncio.sleep(self._random.choice([0, 0.01, 1, 1, 12]))
@@ -134,6 +142,40 @@ class Incidents:
         await self._world.until(lambda: not self._world.peek(resource_of(job), job["metadata"]["name"]))
         await self.submit(job)
 
+    async def discard(self, job: JSON) -> None:
+        """Deletes a Workflow after its end."""
+        await self._rewrite(job, lambda *_: None)
+        await self.delete(job)
+
+    async def _source(self, job: JSON) -> JSON:
+        """A change to a job's workflow template leaves no trace only once the job has started."""
+        world, source = self._world, source_of(self._world.scenario.sources, job)
+        assert source is not None
+        if world.scenario.invisible or self._random.random() < 0.6:
+            await world.until(lambda: phase_of(world.peek(WORKFLOW, job["metadata"]["name"])) != "New")
+        return await self._stored(source)
+
+    async def edit_source(self, job: JSON) -> None:
+        for _ in range(self._random.randint(1, 3)):
+            source = await self._source(job)
+            await self._store.update(resource_of(source), edited(source))
+            await self._pause()
+
+    async def delete_source(self, job: JSON) -> None:
+        source = await self._source(job)
+        await self._delete(resource_of(source), source)
+
+    async def keep_collecting(self) -> None:
+        """Deletes each pod that failed to delete artifacts, as the Workflow's condition asks."""
+
+        def has_failed(pod: JSON) -> bool:
+            meta = pod["metadata"]
+            failed = is_collector(meta["name"]) and pod["status"]["phase"] == "Failed"
+            return failed and "deletionTimestamp" not in meta
+
+        while "artifactRepository" in self._world.scenario.config:
+            await self._delete(POD, await self._some(POD, has_failed))
+
     async def stop(self, job: JSON) -> None:
         await self._edit(job, **{"executionType" if resource_of(job) == FRAMEWORK else "shutdown": "Stop"})
 
@@ -193,12 +235,18 @@ class Incidents:
         return rewrite(await self._stored(job), self._now)
 
     async def _revive(self, job: JSON | None) -> None:
-        """As clients do: deletes the pods of the nodes that run again, and does not wait for them."""
+        """As clients do: deletes the pods of the Pod nodes that run again, and does not wait for them."""
         if job is None:
             return
+        before = nodes_of(await self._stored(job))
         for pod in self._store.objects(POD):
-            if owned_by(pod, job["metadata"]["uid"]):
-                node = nodes_of(job).get(pod["metadata"]["annotations"][NODE_ID])
+            node_id = pod["metadata"]["annotations"].get(NODE_ID)
+            if (
+                owned_by(pod, job["metadata"]["uid"])
+                and node_id
+                and before.get(node_id, {}).get("type") != "HTTP"
+            ):
+                node = nodes_of(job).get(node_id)
                 if node is None or node["phase"] == "Pending":
                     await self._delete(POD, pod)
         await self._store.update(WORKFLOW, job)

@@ -5,8 +5,11 @@ import re
 from collections.abc import Callable
 
 from framework_ctl.api.resources import JSON, POD
+from framework_ctl.local.stand_ins.executor import orders_of
 from framework_ctl.local.stand_ins.kubelet import WatchedPod
 from testbed.kubelet import Kubelet, Outcome, Start, annotated
+from testbed.simulator.bodies import EARLY, after_early_end
+from testbed.simulator.bucket import Bucket, is_collector
 from testbed.simulator.world import World
 from testbed.stand_in_executor import task_result, write_result
 
@@ -37,6 +40,9 @@ class Node(Kubelet):
             before_end=self._finish,
         )
         self._world = world
+        self.bucket = Bucket()
+        # By a pod's UID: its status when the first container of its set had ended.
+        self._early: dict[str, JSON] = {}
         # The pods whose node is gone, and with it their processes. Nobody says so until it is back.
         self.lost: dict[str, asyncio.Event] = {}
 
@@ -78,19 +84,38 @@ class Node(Kubelet):
         await self._reachable(pod.obj)
         if status["phase"] == "Running" and not pod.gone:
             await self._write_result(pod.obj, "partial", complete=False)
+        if any(each["name"] == EARLY for each in status.get("containerStatuses", ())):
+            status = await self._stagger(pod, status)
         await super()._report(pod, status)
+
+    async def _stagger(self, pod: WatchedPod, status: JSON) -> JSON:
+        """One container of a set succeeds while the others run, and stays so."""
+        if status["phase"] == "Running":
+            await super()._report(pod, status)
+            self._early[pod.obj["metadata"]["uid"]] = ahead = after_early_end(status)
+            return ahead
+        ahead = self._early.get(pod.obj["metadata"]["uid"], status)
+        pairs = zip(ahead["containerStatuses"], status["containerStatuses"], strict=True)
+        return status | {"containerStatuses": [old if old["name"] == EARLY else new for old, new in pairs]}
 
     async def _finish(self, pod: JSON, outcome: Outcome) -> None:
         await self._reachable(pod)
         stored = self._world.peek(POD, pod["metadata"]["name"])
         if not stored or stored["metadata"]["uid"] != pod["metadata"]["uid"]:
             return
-        if NODE_NAME in pod["metadata"]["annotations"] and not self._world.strikes("no result"):
+        if is_collector(pod["metadata"]["name"]):
+            if not outcome.exit_code:
+                self.bucket.collect(pod)
+        elif NODE_NAME in pod["metadata"]["annotations"] and not self._world.strikes("no result"):
             value = "failed" if outcome.exit_code else output_of(pod["metadata"]["annotations"])
             await self._write_result(pod, value, complete=True)
 
     async def _write_result(self, pod: JSON, value: str, *, complete: bool) -> None:
         if result := task_result(pod, complete=complete):
-            for parameter in result["outputs"]["parameters"]:
-                parameter["value"] = value
+            outputs = result["outputs"]
+            wanted = [*outputs["parameters"], *orders_of(pod).get("action", {}).get("parameters", ())]
+            outputs["parameters"] = [{"name": each["name"], "value": value} for each in wanted]
+            if not complete:
+                outputs.pop("artifacts", None)
+            self.bucket.upload(result, value)
             await write_result(self._world.store, result)

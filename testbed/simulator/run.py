@@ -125,7 +125,7 @@ async def _main(scenario: Scenario, trace: Callable[[str], None] | None) -> Resu
 async def _story(world: World, checker: Checker, controllers: Controllers) -> None:
     scenario, incidents = world.scenario, Incidents(world, controllers, checker.node)
     await incidents.submit({"kind": "ConfigMap", "metadata": {"name": "limits"}, "data": {"s": "1"}})
-    for job in scenario.jobs:
+    for job in (*scenario.sources, *scenario.jobs):
         await incidents.submit(job)
     async with asyncio.TaskGroup() as group:
         pending = [group.create_task(incidents.happen(each)) for each in scenario.incidents]
@@ -136,8 +136,8 @@ async def _story(world: World, checker: Checker, controllers: Controllers) -> No
     world.rates.clear()
     if scenario.controllers == "unfenced":
         controllers.keep(1)
-    # Someone resumes each suspended step, for as long as the run lasts.
-    resuming = asyncio.create_task(incidents.keep_resuming())
+    # Someone resumes each suspended step and retries each failed collection, for as long as the run lasts.
+    chores = [asyncio.create_task(each) for each in (incidents.keep_resuming(), incidents.keep_collecting())]
     await incidents.calm_down()
 
     def trouble() -> Violation | None:
@@ -153,7 +153,8 @@ async def _story(world: World, checker: Checker, controllers: Controllers) -> No
                 await world.until(lambda: not trouble())
                 changes = world.changes
                 await asyncio.sleep(3 * LIFETIME)
-    resuming.cancel()
+    for chore in chores:
+        chore.cancel()
     if found := trouble():
         world.require(False, *found)
     await _check_rest(world, controllers)

@@ -5,10 +5,13 @@ from random import Random
 from typing import Literal, NamedTuple
 
 from framework_ctl.api.resources import JSON
+from testbed.simulator.bodies import with_bodies
+from testbed.simulator.draw_artifacts import REPOSITORY, add_artifacts
 from testbed.simulator.draw_crons import draw_cron
 from testbed.simulator.draw_frameworks import draw_framework
 from testbed.simulator.draw_workflows import draw_workflow
 from testbed.simulator.gangs import with_gangs
+from testbed.simulator.references import move_to_source
 
 # Each has a rate: the share of requests, or of watch events, that it hits.
 REQUEST_FAULTS = ("conflict", "throttle", "error", "timeout", "lost reply", "late", "slow", "quota", "crash")
@@ -65,9 +68,11 @@ class Scenario:
     storm: float = 60
     # No fault may show: each job must end as it does with none.
     invisible: bool = False
+    # The workflow templates that jobs refer to.
+    sources: list[JSON] = field(default_factory=list)
 
     def without_faults(self) -> "Scenario":
-        return Scenario(self.seed, self.jobs, self.config, storm=0)
+        return Scenario(self.seed, self.jobs, self.config, storm=0, sources=self.sources)
 
 
 def draw(seed: int) -> Scenario:
@@ -129,4 +134,26 @@ def draw(seed: int) -> Scenario:
         scenario.jobs = [
             with_gangs(random, job, invisible) if job["kind"] == "Workflow" else job for job in jobs
         ]
+    for index, job in enumerate(scenario.jobs):
+        if job["kind"] == "Workflow":
+            scenario.jobs[index] = _varied(random, scenario, job)
     return scenario
+
+
+def _varied(random: Random, scenario: Scenario, job: JSON) -> JSON:
+    """The Workflow with other bodies, artifacts and references. Adds the incidents that they invite."""
+    invited = []
+    if random.random() < 0.2:
+        job = with_bodies(random, job)
+    if random.random() < 0.2:
+        add_artifacts(random, job)
+        scenario.config["artifactRepository"] = REPOSITORY
+        invited += [] if scenario.invisible else ["discard"]
+    if random.random() < 0.2:
+        scenario.sources.append(move_to_source(random, job))
+        invited += ["edit source", "delete source"]
+    for what in invited:
+        if random.random() < 0.5:
+            when = random.randint(1, random.choice([5, 12])), random.choice([0, 0.01, 1])
+            scenario.incidents.append(Incident(what, job["metadata"]["name"], *when))
+    return job

@@ -6,6 +6,7 @@ from itertools import count, islice
 import pytest
 
 from framework_ctl.api.resources import POD
+from framework_ctl.api.workflow import Verdict
 from framework_ctl.controller import effects, reconciler
 from framework_ctl.controller.cache import ChildSink, JobCache
 from framework_ctl.controller.leader import Leadership
@@ -13,7 +14,7 @@ from framework_ctl.controller.queue import WorkQueue
 from framework_ctl.cron.kind import CronWorkflows
 from framework_ctl.frameworks.task import Task
 from framework_ctl.nodes.attempt import Attempt
-from framework_ctl.workflows import execute, pod_step
+from framework_ctl.workflows import artifact_gc, container_set, execute, pod_step, templates
 from framework_ctl.workflows.kind import Workflows
 from framework_ctl.workflows.ledger import Ledger
 from testbed.simulator.run import simulate
@@ -141,6 +142,41 @@ def a_sync_with_nothing_to_do_writes(patch):
 
     sync = CronWorkflows.sync
     patch(CronWorkflows, "sync", and_write)
+
+
+@bug("inputs", among=has("templateRef", "edit source"))
+def a_referenced_template_is_read_afresh(patch):
+    def forgetful(self, job, lookups):
+        create(self, job, lookups)
+        self.stored = {}
+
+    create = templates.Library.__init__
+    patch(templates.Library, "__init__", forgetful)
+
+
+@bug("outcome", among=has("containerSet"))
+def a_container_that_failed_is_shown_as_succeeded(patch):
+    patch(container_set, "container_verdict", lambda *_, **__: Verdict(phase="Succeeded"))
+
+
+@bug("inputs", among=has("artifacts.file"))
+def a_step_is_given_another_artifact(patch):
+    patch("framework_ctl.workflows.inputs.resolve_artifact", lambda *_: {"s3": {"key": "other"}})
+
+
+@bug("permit", among=has("OnWorkflowDeletion"))
+def artifacts_are_collected_too_early(patch):
+    def hastily(job):
+        for node, artifact, rule in uncollected(job):
+            yield node, artifact, rule | {"strategy": "OnWorkflowCompletion"}
+
+    uncollected = artifact_gc._uncollected
+    patch(artifact_gc, "_uncollected", hastily)
+
+
+@bug("no leak", among=has("artifactGC"))
+def no_finalizer_waits_for_the_collection(patch):
+    patch(artifact_gc, "_asks_for_collection", lambda job: False)
 
 
 @pytest.mark.parametrize("name", BUGS)
