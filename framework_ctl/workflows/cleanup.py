@@ -81,7 +81,7 @@ def clean_up(plan: Plan[WorkflowJob], seen: Seen, claimed: Collection[str]) -> N
     nodes = job.status.nodes
     for resource, pod in _pods(seen):
         if pod["metadata"]["name"] not in claimed and (effect := _tidy_pod(plan, nodes, resource, pod)):
-            plan.effects.append(effect)
+            plan.effects.append(_guarded(job, pod, effect))
     for result in _live(seen, TASK_RESULT):
         metadata = result["metadata"]
         node = nodes.get(metadata["name"])
@@ -90,11 +90,18 @@ def clean_up(plan: Plan[WorkflowJob], seen: Seen, claimed: Collection[str]) -> N
             action, subject = _permit(job, node)
             # By its version too: a retried step's pod writes to the same object.
             uid, version = metadata["uid"], metadata["resourceVersion"]
-            plan.effects.append(
-                Delete(
-                    TASK_RESULT, metadata["name"], action, subject, True, uid=uid, resource_version=version
-                )
+            deletion = Delete(
+                TASK_RESULT, metadata["name"], action, subject, True, uid=uid, resource_version=version
             )
+            plan.effects.append(_guarded(job, result, deletion))
+
+
+def _guarded(job: WorkflowJob, child: JSON, effect: Delete | Patch) -> Effect:
+    """A retry's child may be newer than this copy of the Workflow. A sweep asks the server for that first."""
+    known = ("0",) if job.state in COMPLETED else ("0", job.run_number)
+    if child["metadata"]["annotations"].get(names.RUN, "0") not in known:
+        effect.action, effect.subject = Action.SWEEP, WHOLE
+    return effect
 
 
 def _permit(job: WorkflowJob, node: NodeStatus | None) -> tuple[Action, Hashable]:
@@ -105,7 +112,7 @@ def _permit(job: WorkflowJob, node: NodeStatus | None) -> tuple[Action, Hashable
 
 def _tidy_pod(
     plan: Plan[WorkflowJob], nodes: Mapping[str, NodeStatus], resource: Resource, pod: JSON
-) -> Effect | None:
+) -> Delete | Patch | None:
     job, metadata = plan.job, pod["metadata"]
     marked = "deletionTimestamp" in metadata
     if not owned_by(pod, job.meta.uid):

@@ -220,8 +220,7 @@ class WorkflowChecks:
         if change.resource == TASK_RESULT:
             owner = meta.get("ownerReferences", [{}])[0].get("uid")
             attempt = self._attempts.get((owner, marks[RUN], meta["name"]))
-            # Of two controllers, one may take a retry's results for those of the run that it saw end.
-            needed = request and self._world.fenced and attempt and attempt.current and not attempt.over
+            needed = request and attempt and attempt.current and not attempt.over
             self._world.require(not needed, "permit", f"the result {meta['name']} was deleted while needed")
             return
         if change.type == "ADDED":

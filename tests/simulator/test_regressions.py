@@ -8,7 +8,10 @@ from framework_ctl.api.errors import ApiError
 from framework_ctl.api.resources import CLAIM, CONFIG_MAP, FRAMEWORK, POD, TASK_RESULT, WORKFLOW
 from framework_ctl.api.times import stamp
 from framework_ctl.controller.children import Children
+from framework_ctl.controller.kinds import all_kinds
+from framework_ctl.controller.loop import Controller
 from framework_ctl.controller.queue import WorkQueue
+from framework_ctl.local.tasks import alongside
 from testbed.frameworks import code, framework, role, tasks
 from testbed.simulator import clients
 from testbed.workflows import dag, from_file, nodes, phases, pod, step, steps, text_of, workflow
@@ -433,3 +436,15 @@ async def test_a_vanished_pod_does_not_make_us_adopt_another_instances_workflow(
     await world.delete(POD, "left", grace_seconds=0)
     await asyncio.sleep(5)
     assert (world.link.requests, job.status) == ([("get", WORKFLOW.kind)], {})
+
+
+@in_world
+async def test_a_controller_that_missed_a_retry_leaves_the_new_run_alone(world):
+    hold_back(world, WORKFLOW, 50)
+    await world.restart()
+    job = await world.submit(workflow(ONCE_FAILING | {"outputs": from_file()}))
+    await job.finished()
+    await world.store.update(WORKFLOW, clients.retried(job.raw, stamp(world.clock())))
+    second = Controller(world.store, all_kinds(world.config), world.config, clock=world.clock)
+    async with alongside(second.run()):
+        assert (await job.finished(30))["phase"] == "Succeeded"
