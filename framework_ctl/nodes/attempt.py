@@ -129,6 +129,10 @@ class Attempt(ABC, Generic[Outcome]):
             if child is None:
                 self._await_child()
                 return
+            if self.unprotected and (self.seen.gone or self.seen.cut_short) and not self.seen.asked:
+                # A controller that never saw it go may have made another, which the cache has yet to show.
+                self.effects.append(Lookup(self.resource, self.name))
+                return
             self.adopt(child["metadata"]["uid"])
             self.fire(T.CREATED)
         if self.state not in LIVE and self.state not in ENDING:
