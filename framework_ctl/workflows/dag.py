@@ -11,7 +11,14 @@ from framework_ctl.expressions import depends
 from framework_ctl.expressions.tags import render
 from framework_ctl.workflows.calls import add_node, apply_timeout, pass_over, succeed
 from framework_ctl.workflows.errors import StepError
-from framework_ctl.workflows.graph import UNSUCCESSFUL, is_finished, is_fulfilled, outcome_of
+from framework_ctl.workflows.graph import (
+    UNSUCCESSFUL,
+    is_dormant,
+    is_finished,
+    is_fulfilled,
+    outcome_of,
+    runs_pod,
+)
 from framework_ctl.workflows.loops import is_loop
 from framework_ctl.workflows.members import Body, Parents, Tally, continues_on
 from framework_ctl.workflows.outputs import collect_outputs
@@ -121,8 +128,14 @@ class _Dag:
             needed = (self.done[each] for each in task.needs if each in self.done)
             return self.graph.outbound(needed) or [self.frame.node_id]
 
-        if self.graph.find(name) is None:
-            if not all(each in self.done for each in task.needs):
+        node, awaited = self.graph.find(name), [each for each in task.needs if each not in self.done]
+        if node is not None and not is_finished(node) and any(map(self._has_active_pod, awaited)):
+            # A retry has set it running again, and runs a hook of a task before it again too. It waits only
+            # for pods, which end by themselves: a hook that has none may need the place that this task holds.
+            body.run.partial = True
+            return True
+        if node is None:
+            if awaited:
                 return False
             if not task.holds(self._result):
                 pass_over(
@@ -150,6 +163,15 @@ class _Dag:
             if phase := next(inherited, None):
                 self.failures[spec.name] = phase
         return False
+
+    def _has_active_pod(self, task: str) -> bool:
+        name = self.body.name_of(self.layout.tasks[task].spec)
+        return any(
+            node.name.startswith((f"{name}.", f"{name}("))
+            and runs_pod(node)
+            and not (node.daemoned or is_dormant(node))
+            for node in map(self.graph.nodes.__getitem__, self.graph.unfinished)
+        )
 
     def _advance_loop(self, spec: DAGTask, parents: Parents, tally: Tally) -> None:
         body, graph = self.body, self.graph

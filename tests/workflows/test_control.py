@@ -7,6 +7,8 @@ import random
 import pytest
 
 from framework_ctl.api.resources import POD, WORKFLOW
+from framework_ctl.api.times import stamp
+from testbed.simulator import clients
 from testbed.workflows import dag, nodes, phases, pod, step, steps, text_of, workflow
 from testbed.world import NAMESPACE, in_world
 
@@ -295,3 +297,20 @@ async def test_loops_that_would_make_too_many_nodes_are_refused_before_they_are_
 async def test_a_patch_that_gives_a_pod_the_wrong_shape_errs_its_step(world):
     status = await world.run(workflow(pod(podSpecPatch="containers: [{name: main, resources: {limits: 3}}]")))
     assert status["phase"] == "Error" and "resources.limits" in status["message"]
+
+
+@pytest.mark.parametrize("parallelism", [1, 5])
+@in_world
+async def test_after_a_retry_a_task_waits_for_the_hook_before_it_if_that_has_room(world, parallelism):
+    once_failing = [{"exit_code": 1}, {"seconds": 5}]
+    inner = steps(step("c", "work"), name="inner")
+    tasks = step("a", onExit="hook"), step("b", "inner", depends="a", withItems=[1])
+    main = dag(*tasks, parallelism=parallelism)
+    job = await world.submit(workflow(main, inner, pod("hook", once_failing), pod("work", once_failing)))
+    assert (await job.finished())["phase"] == "Failed"
+    await asyncio.sleep(2)
+    await world.store.update(WORKFLOW, clients.retried(job.raw, stamp(world.clock())))
+    assert (await job.finished())["phase"] == "Succeeded"
+    first, second = world.kubelet.starts[3:]
+    assert first.ended <= second.started
+    assert ("-hook-" in first.name) == (parallelism > 1)
