@@ -16,7 +16,7 @@ from framework_ctl.controller.effects import EffectRunner
 from framework_ctl.controller.informer import Key, version_of
 from framework_ctl.controller.reporter import Reporter
 from framework_ctl.controller.requests import Requests
-from framework_ctl.controller.rush import Rush
+from framework_ctl.controller.tidying import Tidying
 from framework_ctl.nodes.effects import Change, Effect, Lookup
 from framework_ctl.nodes.plan import Job, Notice, Plan, Shedding
 from states.lifecycle import Action
@@ -32,8 +32,6 @@ class Next(NamedTuple):
 
 
 AGAIN = Next(0)
-# Tidying up is done in batches, so that it seldom stands in the way of a job's next step.
-_TIDY_AFTER = 1.0
 
 
 class Pace(NamedTuple):
@@ -70,7 +68,7 @@ class Reconciler(Generic[Job]):
         self._kind = cache.kind
         self._reporter = reporter
         self._clock = clock
-        self._rush = Rush(crowded, self._tidy_now)
+        self._tidying = Tidying(cache, crowded)
         self._loop = asyncio.get_running_loop()
 
     async def reconcile(self, key: Key) -> Next:
@@ -126,7 +124,7 @@ class Reconciler(Generic[Job]):
                 activity.children.settle(consumed)
         if record.finished and wrote:
             # What follows a job's end is planned from the stored end, and goes behind other jobs' work.
-            activity.tidy_at = self._tidy_time(key, record)
+            activity.tidy_at = self._tidying.schedule(key, record)
             return AGAIN
 
         if effects := self._ready(key, record, effects, wakes):
@@ -167,19 +165,11 @@ class Reconciler(Generic[Job]):
                 wakes.append(until)
             else:
                 (patient if isinstance(effect, Change) and effect.patient else pressing).append(effect)
-        activity.tidy_at = (activity.tidy_at or self._tidy_time(key, record)) if patient else 0
+        activity.tidy_at = (activity.tidy_at or self._tidying.schedule(key, record)) if patient else 0
         if activity.tidy_at > self._loop.time() and record.raw:
             wakes.append(activity.tidy_at)
             return pressing
         return pressing + patient
-
-    def _tidy_time(self, key: Key, record: Record[Job]) -> float:
-        return self._rush.put_off(key) or self._loop.time() + (0 if record.finished else _TIDY_AFTER)
-
-    def _tidy_now(self, key: Key) -> None:
-        if (record := self._cache.records.get(key)) and record.activity and record.activity.tidy_at:
-            record.activity.tidy_at = self._loop.time()
-            self._cache.changed(key)
 
     async def _act(self, key: Key, record: Record[Job], effects: Sequence[Effect], pace: Pace) -> bool:
         """Returns whether the round was long enough for all of them."""
