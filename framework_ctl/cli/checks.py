@@ -1,12 +1,16 @@
 """Everything that can be checked about a user's objects before they run."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Any
+
+import orjson
 
 from framework_ctl.api.base import ObjectMeta
 from framework_ctl.api.errors import InvalidObject, Problem
 from framework_ctl.api.fields import Kubernetes
+from framework_ctl.api.limits import MAX_OBJECT_BYTES
 from framework_ctl.api.names import MAX_NAME_LENGTH, check_metadata
 from framework_ctl.api.parsing import MAX_PROBLEMS, parse, suggest, unknown_field
 from framework_ctl.api.resources import FRAMEWORK, JSON, WORKFLOW
@@ -40,6 +44,7 @@ def check(manifests: Sequence[Manifest], *, running: bool = False) -> list[Findi
         if not is_ours(manifest):
             findings += map(manifest.finding, _mistaken_identity(manifest.raw))
             continue
+        findings += map(manifest.finding, _check_size(manifest.raw))
         problems: list[Problem] = []
         metadata = _parsed(ObjectMeta, manifest.raw, "metadata", problems)
         if metadata:
@@ -104,6 +109,13 @@ def _mistaken_identity(raw: JSON) -> Iterator[Problem]:
         hint = suggest(kind, [name for name, wanted in _API_VERSIONS.items() if wanted == version])
         if hint or version == FRAMEWORK.api_version or not (kind.isascii() and kind.isalnum()):
             yield Problem(("kind",), f"unknown kind {kind!r}{hint}")
+
+
+def _check_size(raw: JSON) -> Iterator[Problem]:
+    """A status in the file is never sent."""
+    with suppress(orjson.JSONEncodeError):  # A value that is not JSON has a check of its own.
+        if (size := len(orjson.dumps({key: raw[key] for key in raw if key != "status"}))) > MAX_OBJECT_BYTES:
+            yield Problem((), f"this {raw['kind']} is {size} bytes as JSON; the limit is {MAX_OBJECT_BYTES}")
 
 
 def _check_metadata(manifest: Manifest, metadata: ObjectMeta, running: bool) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ import time
 from framework_ctl.api.errors import InvalidObject
 from framework_ctl.api.times import seconds
 from framework_ctl.cli import options
-from framework_ctl.cli.errors import printable
+from framework_ctl.cli.errors import Refused, printable
 from framework_ctl.cli.jobs.explanation import duration, elapsed
 from framework_ctl.cli.jobs.places import KIND_WORDS, Place
 from framework_ctl.cli.jobs.view import JobView
@@ -32,10 +32,22 @@ def run(args: argparse.Namespace) -> int:
 
 async def _list(args: argparse.Namespace, place: Place) -> int:
     kinds = [KIND_WORDS[args.kind]] if args.kind else list(dict.fromkeys(KIND_WORDS.values()))
+    unreadable: list[str] = []
+    place.on_unreadable = unreadable.append
     jobs = await place.jobs(args.selector, kinds, everywhere=args.all_namespaces)
+    if jobs or not unreadable:
+        _print(args, place, jobs)
+    if unreadable:
+        sys.stdout.flush()
+        print(*map(printable, unreadable), sep="\n", file=sys.stderr)
+        raise Refused(f"{len(unreadable)} job(s) could not be read")
+    return 0
+
+
+def _print(args: argparse.Namespace, place: Place, jobs: list[JobView]) -> None:
     if args.output in FOR_PROGRAMS:
         print_objects(jobs, args.output, as_list=True)
-        return 0
+        return
     if args.all_namespaces:
         print(f"In all namespaces {place.label}:", file=sys.stderr)
     else:
@@ -45,13 +57,12 @@ async def _list(args: argparse.Namespace, place: Place) -> int:
             "No jobs." + ("" if options.on_cluster(args) else " --cluster lists a cluster's."),
             file=sys.stderr,
         )
-        return 0
+        return
     columns = slice(0 if args.all_namespaces else 1, None if args.output == "wide" else -1)
     table = [row[columns] for row in (_HEADINGS, *map(_cells, jobs))]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
         print("   ".join(map(str.ljust, row, widths)).rstrip())
-    return 0
 
 
 def _cells(job: JobView) -> list[str]:

@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import NoReturn
 
 from framework_ctl.api.errors import ApiError, InvalidObject
+from framework_ctl.cli import streams
 from framework_ctl.cli.errors import BadFiles, BadInput, Refused, printable
 from framework_ctl.local.errors import LocalError
 
@@ -53,6 +54,7 @@ class _Parser(argparse.ArgumentParser):
 
 def program() -> NoReturn:
     """`main`, in a process of its own."""
+    streams.prepare()
     # A short command is mostly imports, which leave no garbage to look for.
     gc.set_threshold(200_000, 20, 50)
     code: int | None = None
@@ -62,7 +64,7 @@ def program() -> NoReturn:
     def leave() -> None:
         """Spares the interpreter from taking every module apart, which is a twentieth of a short run."""
         if code is not None:
-            with suppress(OSError):  # Python's own last flush then reports it.
+            with suppress(OSError):  # Only a command that has failed leaves output unflushed.
                 for stream in filter(None, (sys.stdout, sys.stderr)):
                     stream.flush()
                 os._exit(code)
@@ -80,8 +82,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (BadInput, InvalidObject) as error:
         return _fail(error, 2)
     except BrokenPipeError:
-        # The reader has gone, so Python's last flush must not find the pipe either.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (ApiError, LocalError, OSError, Refused) as error:
         return _fail(error, 1)
@@ -123,5 +123,5 @@ def _dispatch(argv: list[str]) -> int:
         return 2
     from importlib.metadata import version
 
-    print(PROGRAM, version(PROGRAM))
+    print(PROGRAM, version(PROGRAM), flush=True)
     return 0

@@ -1,8 +1,9 @@
 """The SQLite file behind a store. Any number of processes may read and write it."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import orjson
@@ -11,6 +12,8 @@ from framework_ctl.api.resources import JSON, Resource
 from framework_ctl.local.errors import LocalError, StorageError
 
 FORMAT_VERSION = 1
+# With less room than this, SQLite can't make its index and log.
+_LEAST_FREE_BYTES = 64 * 1024
 
 # A deleted object keeps its row, with no body, so that other processes learn of the deletion.
 _SCHEMA = f"""
@@ -38,12 +41,37 @@ class Disk:
         self._path = path
         with self._errors():
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._db = sqlite3.connect(path, isolation_level=None, timeout=30)
-            version = self._db.execute("PRAGMA user_version").fetchone()[0]
-            check_format(path, version)
-            self._db.execute("PRAGMA synchronous = NORMAL")
+            self._open()
+        self._let_others_in()
+
+    def _open(self) -> None:
+        """Sharing takes an index file. With no room for one, SQLite does without by locking others out."""
+        try:
+            self._connect(alone=False)
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_IOERR_SHM"):
+                raise
+            self._connect(alone=True)
+
+    def _connect(self, *, alone: bool) -> None:
+        db = sqlite3.connect(self._path, isolation_level=None, timeout=2 if alone else 30)
+        try:
+            if alone:
+                db.execute("PRAGMA locking_mode = EXCLUSIVE")
+            version = db.execute("PRAGMA user_version").fetchone()[0]
+            check_format(self._path, version)
+            db.execute("PRAGMA synchronous = NORMAL")
             if not version:
-                self._db.executescript(_SCHEMA)
+                db.executescript(_SCHEMA)
+        except BaseException:
+            db.close()
+            raise
+        self._db, self._alone = db, alone
+
+    def _let_others_in(self) -> None:
+        """A connection that locks others out lasts for one transaction."""
+        if self._alone:
+            self._db.close()
 
     def close(self) -> None:
         self._db.close()
@@ -53,18 +81,28 @@ class Disk:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            raise StorageError(f"cannot use the store {self._path}: {error}") from error
+            cause = str(error)
+            with suppress(OSError):
+                room = os.statvfs(self._path.parent)
+                if room.f_blocks and room.f_bavail * room.f_frsize < _LEAST_FREE_BYTES:
+                    cause = f"the disk is full ({error})"
+            raise StorageError(f"cannot use the store {self._path}: {cause}") from error
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[None]:
         """One snapshot; with `write`, no other process writes meanwhile."""
         with self._errors():
-            self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            if self._alone:
+                self._open()
             try:
-                yield
-                self._db.commit()
+                self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                try:
+                    yield
+                    self._db.commit()
+                finally:
+                    self._db.rollback()
             finally:
-                self._db.rollback()
+                self._let_others_in()
 
     def version(self) -> int:
         return int(self._db.execute("SELECT coalesce(max(version), 1) FROM objects").fetchone()[0])

@@ -94,8 +94,6 @@ class StateFolder:
     def errors(self) -> Iterator[None]:
         try:
             yield
-        except BrokenPipeError:  # From showing logs, not from the folder.
-            raise
         except OSError as error:
             raise StorageError(f"cannot use the state folder {self.path}: {error}") from error
 

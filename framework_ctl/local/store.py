@@ -14,6 +14,7 @@ import orjson
 
 from framework_ctl.api.errors import ApiError
 from framework_ctl.api.labels import parse_selector
+from framework_ctl.api.limits import MAX_OBJECT_BYTES
 from framework_ctl.api.resources import JSON, POD, Propagation, Resource
 from framework_ctl.cluster.protocol import Event, Page
 from framework_ctl.local import edits
@@ -23,7 +24,6 @@ from framework_ctl.local.table import Change, Key, Table, View, at_version, key_
 
 __all__ = ["Change", "Store"]
 
-MAX_OBJECT_BYTES = 1536 * 1024
 # How soon a waiting process notices what another one wrote.
 POLL_SECONDS = 0.1
 _SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
@@ -277,7 +277,7 @@ class Store:
             raise bad_request(f"the object is not JSON: {error}") from None
         if len(body) > MAX_OBJECT_BYTES:
             why = f"request is too large: {len(body)} bytes, and the limit is {MAX_OBJECT_BYTES}"
-            raise ApiError(413, "RequestEntityTooLarge", why)
+            raise ApiError(413, "RequestEntityTooLarge", f'{resource.kind} "{key[1]}": {why}')
         return new, Change(resource, "MODIFIED" if old else "ADDED", new, old), body
 
     def _announce(self, changes: Sequence[Change]) -> None:

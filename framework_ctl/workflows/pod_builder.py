@@ -5,6 +5,7 @@ from typing import Any
 
 from framework_ctl.api.errors import InvalidObject, Problem
 from framework_ctl.api.executor import ImageCommand
+from framework_ctl.api.limits import MAX_SCRIPT_BYTES
 from framework_ctl.api.parsing import dump
 from framework_ctl.api.resources import JSON, WORKFLOW, owner_reference
 from framework_ctl.api.workflow_spec import Template
@@ -22,7 +23,6 @@ from framework_ctl.workflows.scopes import Layer
 
 SCRIPT_PATH = "/argo/staging/script"
 _SCRIPT = "framework-ctl/script"
-_MAX_SCRIPT_BYTES = 240_000
 # The fields of a pod spec that a template sets, or else the workflow: each with its name there.
 _INHERITED = {
     "nodeSelector": ("nodeSelector", "nodeSelector"),
@@ -262,8 +262,8 @@ def _with_listed_commands(spec: JSON, images: Mapping[str, ImageCommand]) -> JSO
 
 def _stage_script(spec: JSON, main: JSON, annotations: JSON, source: str) -> None:
     """The source travels in an annotation, which a volume shows as a file."""
-    if (size := len(source.encode())) > _MAX_SCRIPT_BYTES:
-        raise StepError(f"the script is {size} bytes; the limit is {_MAX_SCRIPT_BYTES}")
+    if (size := len(source.encode())) > MAX_SCRIPT_BYTES:
+        raise StepError(f"the script is {size} bytes; the limit is {MAX_SCRIPT_BYTES}")
     annotations[_SCRIPT] = source
     item = {"path": "script", "mode": 0o755, "fieldRef": {"fieldPath": f"metadata.annotations['{_SCRIPT}']"}}
     spec["volumes"] = [{"name": "argo-staging", "downwardAPI": {"items": [item]}}]

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from itertools import islice
 
+from framework_ctl.api.resources import POD
 from framework_ctl.api.times import seconds, stamp
 from framework_ctl.cli.jobs.output import last_lines
 from framework_ctl.cli.jobs.view import ENDED, FAILURES, JobView, Row
@@ -68,6 +69,8 @@ async def failure(cluster: Cluster, job: JobView) -> list[str]:
 
 
 async def explain(cluster: Cluster, job: JobView, hint: Hint) -> list[str]:
+    if job.phase == "Interrupted":
+        return await _interruption(cluster, job, hint)
     sections = [list(_state(job.head)), [waiting_for_user(job, hint)], await failure(cluster, job)]
     if not job.finished:
         waiting = [row for row in job.tree.walk() if row.id and _is_awaited(row)]
@@ -83,6 +86,27 @@ async def explain(cluster: Cluster, job: JobView, hint: Hint) -> list[str]:
     elif job.phase != "Succeeded":
         sections.append([f"To try again: {hint('retry', job)}"])
     return [line for section in sections if any(section) for line in ("", *section)][1:]
+
+
+async def _interruption(cluster: Cluster, job: JobView, hint: Hint) -> list[str]:
+    """A status is stored a little after the fact, so it is the pods that tell how far the job had got."""
+    pages = cluster.list(POD, job.namespace, f"{job.pod_label}={job.name}")
+    cut_off = [
+        job.pod_title(pod)
+        async for page in pages
+        for pod in page.items
+        if pod["status"].get("reason") == "RunInterrupted"
+        or ("startTime" in pod["status"] and pod["status"].get("phase") not in ENDED)
+    ]
+    words = [f"{job.title}: Interrupted"]
+    if job.head.state:
+        words.append(f"  Last stored state: {job.head.state}. The run may have got further.")
+    if job.head.message:
+        words.append(f"  Message: {job.head.message}")
+    words += [f"  {title} had started, and was cut off." for title in cut_off[:_SHOWN]]
+    if len(cut_off) > _SHOWN:
+        words.append(f"  So were {len(cut_off) - _SHOWN:,} more.")
+    return [*words, "", waiting_for_user(job, hint)]
 
 
 async def _lock_holders(cluster: Cluster, job: JobView, rows: list[Row]) -> list[str]:

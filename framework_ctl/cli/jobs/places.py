@@ -37,6 +37,8 @@ class Place(ABC):
     # Completes a sentence, as in "stopped on this machine".
     label: str
     namespace: str
+    # If set, a listing tells it of each job that can't be read, and goes on with the others.
+    on_unreadable: Callable[[str], None] | None = None
 
     @abstractmethod
     def open(self, job: JobView) -> AbstractContextManager[Cluster]:
@@ -162,8 +164,13 @@ class Local(Place):
     async def _list(self, resource: Resource, namespace: str, selector: str) -> list[JobView]:
         jobs, wanted = [], parse_selector(selector)
         for job in self.folder.jobs(resource, namespace):
-            with _unless_missing():
-                jobs.append(await self._get(job))
+            try:
+                with _unless_missing():
+                    jobs.append(await self._get(job))
+            except LocalError as error:
+                if not self.on_unreadable:
+                    raise
+                self.on_unreadable(f"{resource.kind.lower()}/{job.name}: {error}")
         return [job for job in jobs if matches(wanted, job.raw["metadata"].get("labels", {}))]
 
     async def submit(self, bundle: "Bundle") -> list[JobView]:

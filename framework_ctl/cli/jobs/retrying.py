@@ -103,16 +103,22 @@ async def _recover_tasks(cluster: Cluster, job: JobView, lost: list[JSON]) -> No
     marks = {
         (each[TASK_UID], each[TASK_ATTEMPT]) for each in (pod["metadata"]["annotations"] for pod in lost)
     }
+    replaced = set()
     for role in status.attempt_status.task_role_statuses:
         for task in role.task_statuses:
             cut_off = (task.instance_uid, str(task.attempt_status.id)) in marks
             if cut_off and task.state in (S.CREATION_PENDING, *LIVE):
                 _next_attempt(task, stamp(time.time()))
+                replaced.add(task.attempt_status.pod_name)
     await cluster.update(FRAMEWORK, kind.encode(framework, job.raw), "status")
+    # The next attempts' pods have the same names.
+    for pod in lost:
+        if pod["metadata"]["name"] in replaced:
+            await _remove(cluster, POD, pod["metadata"])
 
 
 def _next_attempt(task: TaskStatus, now: str) -> None:
-    """The retry is not accountable. The controller removes the pod of the attempt before it."""
+    """The retry is not accountable."""
     name = task.attempt_status.pod_name
     for trigger in [T.CREATED] * (task.state == S.CREATION_PENDING) + [T.LOST, T.CEASED, T.RETRY]:
         NODE.fire(task, trigger, name)

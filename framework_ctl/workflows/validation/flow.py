@@ -12,6 +12,7 @@ from framework_ctl.expressions.errors import ExpressionError
 from framework_ctl.expressions.scope import Reference
 from framework_ctl.workflows.validation.calls import Library
 from framework_ctl.workflows.validation.graph import ancestry, check_graph
+from framework_ctl.workflows.validation.sizes import check_loop_size
 from framework_ctl.workflows.validation.values import check_names, tagged
 from framework_ctl.workflows.validation.variables import Names, Visible, check_variables, shown
 
@@ -125,6 +126,7 @@ class Flow:
             self.report.error(path, "can have only one of withItems, withParam and withSequence")
         if (sequence := member.with_sequence) and sequence.count is not None and sequence.end is not None:
             self.report.error((*path, "withSequence"), "can't have both count and end")
+        check_loop_size(self.report, member, path)
         if member.on_exit:
             self.library.named(member.on_exit, (*path, "onExit"))
         items = _item_names(member)

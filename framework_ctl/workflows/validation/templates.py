@@ -14,6 +14,7 @@ from framework_ctl.workflows.validation.flow import Flow
 from framework_ctl.workflows.validation.frameworks import check_framework
 from framework_ctl.workflows.validation.graph import check_graph
 from framework_ctl.workflows.validation.report import Report
+from framework_ctl.workflows.validation.sizes import check_script_size
 from framework_ctl.workflows.validation.values import check_names
 from framework_ctl.workflows.validation.variables import (
     ACTION_NAMES,
@@ -155,6 +156,8 @@ def _check_pod(library: Library, template: Template, kind: str, path: Path) -> N
         main = getattr(template, kind)
         if not main.get("image") and not (getattr(library.defaults, kind, None) or {}).get("image"):
             report.error((*path, kind), "needs an image")
+        if kind == "script":
+            check_script_size(report, str(main.get("source") or ""), (*path, kind, "source"))
         mounts = _mappings(main.get("volumeMounts"), (*path, kind, "volumeMounts"))
         places = [(str(mount.get("mountPath")), at) for mount, at in mounts]
         artifacts = enumerate(template.inputs.artifacts)
