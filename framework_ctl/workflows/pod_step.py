@@ -300,8 +300,11 @@ class PodStep(Attempt[Verdict]):
         return self._out_of_patience()
 
     def _out_of_patience(self) -> bool:
-        stuck_from = seconds(self._attempt.since) + _SHUTDOWN_PATIENCE
-        return bool(self.run.shutdown) and self.state in ENDING and self.plan.due(stuck_from)
+        if not self.run.shutdown or self.state not in ENDING:
+            return False
+        # The wait counts from a stored time.
+        self.plan.urgent |= self._attempt.since == self.plan.stamp
+        return self.plan.due(seconds(self._attempt.since) + _SHUTDOWN_PATIENCE)
 
     def _verdict_mark(self) -> JSON:
         verdict = self._attempt.verdict

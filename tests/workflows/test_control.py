@@ -314,3 +314,13 @@ async def test_after_a_retry_a_task_waits_for_the_hook_before_it_if_that_has_roo
     first, second = world.kubelet.starts[3:]
     assert first.ended <= second.started
     assert ("-hook-" in first.name) == (parallelism > 1)
+
+
+@in_world
+async def test_the_wait_for_a_pod_of_a_terminated_workflow_is_stored_at_once(world):
+    job = await world.submit(workflow(pod("stubborn", FOREVER | {"stop_seconds": 20})))
+    await asyncio.sleep(5)
+    await world.delete(POD, "wf")
+    await job.edit(shutdown="Terminate")
+    await asyncio.sleep(0.1)
+    assert job.status["nodes"]["wf"]["attempt"]["state"].startswith("AttemptDelet")
