@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from framework_ctl.api.errors import ApiError, InvalidObject
@@ -12,13 +12,12 @@ from framework_ctl.cluster.protocol import Cluster
 from framework_ctl.controller.children import Children
 from framework_ctl.controller.holds import Holds
 from framework_ctl.controller.informer import Key
+from framework_ctl.controller.lanes import Lanes
 from framework_ctl.controller.requests import Requests
 from framework_ctl.nodes.effects import Change, Create, Delete, Effect, Lookup, Patch
 from framework_ctl.nodes.plan import Child
 
 log = logging.getLogger(__name__)
-# One job's share of the requests in flight.
-_LANES = 16
 
 
 class EffectRunner:
@@ -45,25 +44,17 @@ class EffectRunner:
 
     async def run(self, effects: Sequence[Effect], go_on: Callable[[], bool]) -> None:
         """What is left when `go_on` turns false is planned again by the next sync."""
-        pending = iter(effects)
-        if len(effects) == 1:
-            await self._lane(pending, go_on)
-            return
-        async with asyncio.TaskGroup() as lanes:
-            for _ in range(min(len(effects), _LANES)):
-                lanes.create_task(self._lane(pending, go_on))
+        key = self._namespace, self._job
+        await Lanes(effects, self._try, go_on, partial(self._requests.has_company, key)).run()
 
-    async def _lane(self, pending: Iterable[Effect], go_on: Callable[[], bool]) -> None:
-        for effect in pending:
-            if not go_on():
-                return
-            try:
-                await self._send(effect)
-            except ApiError as error:
-                await self._failed(effect, error)
-            else:
-                self._holds.succeeded(effect)
-                self._children.accepted(effect.resource, effect.name, changed=isinstance(effect, Change))
+    async def _try(self, effect: Effect) -> None:
+        try:
+            await self._send(effect)
+        except ApiError as error:
+            await self._failed(effect, error)
+        else:
+            self._holds.succeeded(effect)
+            self._children.accepted(effect.resource, effect.name, changed=isinstance(effect, Change))
 
     async def _send(self, effect: Effect) -> None:
         if isinstance(effect, Lookup):

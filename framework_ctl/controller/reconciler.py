@@ -72,6 +72,7 @@ class Reconciler(Generic[Job]):
         self._loop = asyncio.get_running_loop()
 
     async def reconcile(self, key: Key) -> Next:
+        self._requests.begin_round(key)
         record = self._cache.record(key)
         if record.raw is None:
             return await self._clean_up(key, record)

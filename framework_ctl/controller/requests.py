@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from typing import TYPE_CHECKING, TypeVar
 
 from framework_ctl.api.errors import ApiError
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tenacity import RetryCallState
 
 Reply = TypeVar("Reply")
+_COMPANY_SECONDS = 0.05
 
 
 def _pause(state: "RetryCallState") -> float:
@@ -33,6 +34,15 @@ class Requests:
         self._bound = float(most_in_flight)
         self._in_flight = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
+        self._last_round: tuple[Hashable, float] = None, -math.inf
+
+    def begin_round(self, job: Hashable) -> None:
+        self._last_round = job, asyncio.get_running_loop().time()
+
+    def has_company(self, job: Hashable) -> bool:
+        """Whether another job has just had a round, and so is likely to want the server."""
+        other, began = self._last_round
+        return other != job and asyncio.get_running_loop().time() < began + _COMPANY_SECONDS
 
     async def send(self, request: Callable[[], Awaitable[Reply]], *, repeatable: bool = True) -> Reply:
         """A request that is not `repeatable` is sent again only if it surely had no effect."""
