@@ -15,8 +15,15 @@ from testbed.node import Node
 from testbed.objects import schemaless_crd
 from testbed.processes import Process
 
-# The most that it allows, and the best of 2, 8, 32 and 200 workers.
-FRAMEWORKCONTROLLER_TUNING = {"kubeClientQps": 10000, "kubeClientBurst": 10000, "workerNumber": 8}
+FRAMEWORKCONTROLLER_TUNING = {
+    # The most that it allows.
+    "kubeClientQps": 10000,
+    "kubeClientBurst": 10000,
+    # The best of 2, 8, 32 and 200.
+    "workerNumber": 8,
+    # Without it, the status of 10,000 tasks can't be stored, and the job never starts.
+    "largeFrameworkCompression": True,
+}
 # Argo reads each flag from a variable too: ARGO_QPS is --qps. These are enough for tests.
 ARGO_UNLIMITED = {"ARGO_QPS": "10000", "ARGO_BURST": "10000", "DEFAULT_REQUEUE_TIME": "100ms"}
 # For benchmarks. To try another value, set the variable: `ARGO_WORKFLOW_WORKERS=8 python -m benchmarks`.
