@@ -115,7 +115,9 @@ async def _measure(plane: ControlPlane, row: Row, contender: Contender, timeout:
             "extra starts": extra,
         }
         if row.restart and controller and contender.start:
-            controller.stop()
+            # Not killed: the next one would wait for its Lease to run out.
+            controller.terminate()
+            await asyncio.to_thread(controller.wait)
             began = time.monotonic()
             controller = await asyncio.to_thread(stack.enter_context, contender.start(plane, kubeconfig))
             await drive(cluster, warm_up, contender.kind, small, None, "late")

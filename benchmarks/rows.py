@@ -141,4 +141,12 @@ ROWS = {
         long=True,
         restart=True,
     ),
+    "copied-workflows": Row(
+        "10,000 copies of a finished workflow retained",
+        (Job(3, shape="chain"),),
+        contenders=_ARGO,
+        long=True,
+        scene="copies",
+        restart=True,
+    ),
 }

@@ -11,8 +11,10 @@ from benchmarks.workflows import SEMAPHORE
 from framework_ctl.api.framework_status import FrameworkStatus
 from framework_ctl.api.resources import CONFIG_MAP
 from framework_ctl.cluster.protocol import Cluster
+from framework_ctl.nodes.pods import pick
 
 Timed = Callable[[], Awaitable[list[float]]]
+_COPIES = 10_000
 
 
 class Stage(NamedTuple):
@@ -73,9 +75,30 @@ async def _rescale(stage: Stage) -> Timed:
     return timed
 
 
+async def _copies(stage: Stage) -> Timed:
+    """Many finished Workflows, without the time that running them takes: each is a copy of one that ran."""
+    cluster, resource = stage.cluster, stage.kind.resource
+    await (await _submit(stage))()
+    model = await cluster.get(resource, stage.namespace, "job0")
+    metadata = pick(model["metadata"], ("namespace", "labels", "annotations"))
+    numbers = iter(range(1, _COPIES))
+
+    async def copy() -> None:
+        for number in numbers:
+            await cluster.create(resource, model | {"metadata": metadata | {"name": f"copy{number}"}})
+
+    async def timed() -> list[float]:
+        await asyncio.gather(*(copy() for _ in range(8)))
+        # Its end shows that the controller has seen them all.
+        return await drive(cluster, "default", stage.kind, stage.row.jobs, None)
+
+    return timed
+
+
 SCENES: dict[str, Callable[[Stage], Awaitable[Timed]]] = {
     "submit": _submit,
     "semaphore": _semaphore,
     "beside": _beside,
     "rescale": _rescale,
+    "copies": _copies,
 }
