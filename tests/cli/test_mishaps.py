@@ -48,6 +48,8 @@ def test_lost_output_stops_the_job_and_runs_its_exit_handler(ctl, sink, code):
 
 
 def test_hangups_stop_the_job_and_run_its_exit_handler(ctl):
+    # The tests themselves may run under nohup.
+    ctl.program[:0] = ["env", "--default-signal=HUP"]
     run = ctl.start("run", ctl.file(tidy("echo begun; sleep 600")))
     run.says("begun")
     run.send_signal(signal.SIGHUP)
