@@ -139,7 +139,7 @@ async def test_logs(jobs, plane):
             "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
             "daemonEndpoints": {"kubeletEndpoint": {"Port": server.server_port}},
         }
-        plane.request("POST", "/api/v1/nodes", {"metadata": {"name": "testbed"}, "status": status})
+        plane.request("POST", "/api/v1/nodes", {"metadata": {"name": "stand-in"}, "status": status})
         await jobs.create(workflow(steps(step("a"), step("b"))))
         await jobs.finished()
         shown = await jobs.argo("logs", "wf", "--no-color")
