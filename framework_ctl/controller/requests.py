@@ -34,15 +34,16 @@ class Requests:
         self._bound = float(most_in_flight)
         self._in_flight = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
-        self._last_round: tuple[Hashable, float] = None, -math.inf
+        # The job's hash, so that nothing is kept of one that is gone, and when the round began.
+        self._last_round = 0, -math.inf
 
     def begin_round(self, job: Hashable) -> None:
-        self._last_round = job, asyncio.get_running_loop().time()
+        self._last_round = hash(job), asyncio.get_running_loop().time()
 
     def has_company(self, job: Hashable) -> bool:
         """Whether another job has just had a round, and so is likely to want the server."""
         other, began = self._last_round
-        return other != job and asyncio.get_running_loop().time() < began + _COMPANY_SECONDS
+        return other != hash(job) and asyncio.get_running_loop().time() < began + _COMPANY_SECONDS
 
     async def send(self, request: Callable[[], Awaitable[Reply]], *, repeatable: bool = True) -> Reply:
         """A request that is not `repeatable` is sent again only if it surely had no effect."""
