@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple
 from framework_ctl.api.errors import ApiError, InvalidObject
 from framework_ctl.api.labels import matches, parse_selector
 from framework_ctl.api.resources import JSON
-from framework_ctl.cluster.protocol import Cluster
+from framework_ctl.cluster.protocol import Cluster, find
 from framework_ctl.controller.cache import JobCache, Record
 from framework_ctl.controller.children import Consumed
 from framework_ctl.controller.effects import EffectRunner
@@ -269,13 +269,8 @@ class Reconciler(Generic[Job]):
 
     async def _read(self, key: Key) -> JSON | None:
         """None if there is no such job, or it is another controller's."""
-        try:
-            raw = await self._requests.send(partial(self._cluster.get, self._kind.resource, *key))
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return None
-        ours = matches(parse_selector(self._kind.selector), raw["metadata"].get("labels", {}))
+        raw = await self._requests.send(partial(find, self._cluster, self._kind.resource, *key))
+        ours = raw and matches(parse_selector(self._kind.selector), raw["metadata"].get("labels", {}))
         return raw if ours else None
 
     async def _retire(self, key: Key, record: Record[Job]) -> bool:
