@@ -65,7 +65,7 @@ def program() -> NoReturn:
         """Spares the interpreter from taking every module apart, which is a twentieth of a short run."""
         if code is not None:
             with suppress(OSError):  # Only a command that has failed leaves output unflushed.
-                for stream in filter(None, (sys.stdout, sys.stderr)):
+                for stream in (sys.stdout, sys.stderr):
                     stream.flush()
                 os._exit(code)
 
