@@ -17,7 +17,7 @@ from framework_ctl.api.resources import JSON
 from framework_ctl.cli.config import fetch_config, keeps_snapshots, load_config
 from framework_ctl.cluster.kubernetes import connect
 from framework_ctl.controller.duty import Duty
-from framework_ctl.controller.kinds import all_kinds
+from framework_ctl.controller.kinds import kind_named
 from framework_ctl.controller.loop import Controller
 from framework_ctl.controller.monitoring.logs import start_logging
 from framework_ctl.controller.snapshots import SnapshotLog
@@ -105,7 +105,7 @@ async def _control(args: argparse.Namespace, config: Config) -> None:
             home, _, name = args.configmap.rpartition("/")
             config = await fetch_config(cluster, home or cluster.namespace, name, config)
         managed = args.namespace or config.namespace
-        kinds = [kind for kind in all_kinds(config) if kind.resource.kind in config.chosen_kinds]
+        kinds = [kind_named(name, config) for name in config.chosen_kinds]
         controller = Controller(cluster, kinds, config, namespace=managed)
         controller.reporter.snapshots = _snapshot_log(args.config, config)
         duty = Duty(cluster, controller, args.lease_namespace or managed or "kube-system", args.leader_elect)

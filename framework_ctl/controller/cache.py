@@ -1,5 +1,6 @@
 """The newest known form of every job of one kind, and of its children."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,6 +10,8 @@ from framework_ctl.api.resources import FRAMEWORK, JSON, Resource
 from framework_ctl.controller.children import Children
 from framework_ctl.controller.holds import Holds
 from framework_ctl.controller.informer import Key, key_of, version_of
+from framework_ctl.controller.lanes import Pulse
+from framework_ctl.controller.queue import LULL_SECONDS, WorkQueue
 from framework_ctl.nodes.plan import Child, Job, Kind, Plan, Sharing
 
 
@@ -19,6 +22,7 @@ class Activity(Generic[Job]):
     parsed: Job | None = None
     children: Children = field(default_factory=Children)
     holds: Holds = field(default_factory=Holds)
+    pulse: Pulse = field(default_factory=Pulse)
     # The server has confirmed this job's version to this process: no older copy can follow.
     verified: bool = False
     # An update from the present version got no answer, and may yet land.
@@ -26,8 +30,11 @@ class Activity(Generic[Job]):
     # A plan that waits for company before it is stored, and since when. The next sync goes on from it.
     draft: Plan[Job] | None = None
     unsaved_since: float = 0
-    # When the patient effects are due, by the loop's clock; 0 while there are none.
+    # When the patient effects are due, and how far that may slip, by the loop's clock; 0 if there are none.
     tidy_at: float = 0
+    tidy_by: float = 0
+    # The last sync waits for news that is usually minor.
+    expectant: bool = False
     failures: int = 0
 
 
@@ -38,6 +45,8 @@ class Record(Generic[Job]):
     # Also that of its deletion, so that no slower reply brings it back.
     version: int = 0
     finished: bool = False
+    # When it got this form, by the loop's clock.
+    changed_at: float = 0
     # The server itself has answered this process about the name, so no earlier leader's work is unknown.
     asked: bool = False
     activity: Activity[Job] | None = None
@@ -48,14 +57,13 @@ class Record(Generic[Job]):
 
 
 class JobCache(Generic[Job]):
-    def __init__(
-        self, kind: Kind[Job], changed: Callable[[Key], None], deleted: Callable[[Resource, JSON], None]
-    ) -> None:
+    def __init__(self, kind: Kind[Job], queue: WorkQueue, deleted: Callable[[Resource, JSON], None]) -> None:
         self.kind = kind
         self.sharing = kind if isinstance(kind, Sharing) else None
-        self.changed = changed
+        self.changed = queue.add
         # Is given the whole of each job and child whose deletion the watch shows.
         self.deleted = deleted
+        self._now = asyncio.get_running_loop().time
         self.records: dict[Key, Record[Job]] = {}
 
     def record(self, key: Key) -> Record[Job]:
@@ -91,6 +99,7 @@ class JobCache(Generic[Job]):
             activity.children.doubt()
         digest = raw and self.kind.digest(raw)
         record.raw, record.finished = digest or raw, digest is not None
+        record.changed_at = self._now()
         if raw is not None:
             record.version = version_of(raw)
         if self.sharing:
@@ -121,11 +130,12 @@ class ChildSink(Generic[Job]):
         namespace, name = key_of(obj)
         key = namespace, obj["metadata"]["labels"][self._child.job_label]
         record = self._cache.record(key)
-        children = record.active().children
-        news = children.shown(self._child.resource, name, self._child.trim(obj), deleted)
+        activity, obj = record.active(), self._child.trim(obj)
+        news = activity.children.shown(self._child.resource, name, obj, deleted)
         # A round is also what frees a finished job's record, once its last child has gone.
-        if news or (not children.seen and (record.finished or record.raw is None)):
-            self._cache.changed(key)
+        if news or (not activity.children.seen and (record.finished or record.raw is None)):
+            minor = not (deleted or activity.expectant) and self._child.is_minor(obj)
+            self._cache.changed(key, LULL_SECONDS if minor else 0)
 
     def listed(self, present: set[Key], version: int) -> None:
         def is_present(namespace: str, name: str) -> bool:

@@ -105,6 +105,11 @@ class Children:
     def holder(self, resource: Resource, name: str) -> str | None:
         return self.seen.get(resource, {}).get(name, UNSEEN).uid
 
+    def is_awaited(self, resource: Resource, name: str) -> bool:
+        """Whether the watch has more to say of what holds the name, and its last change was not refused."""
+        entry = self.seen.get(resource, {}).get(name)
+        return entry is not None and entry.awaited and not entry.refusal
+
     def changing(self, resource: Resource, name: str) -> None:
         """A request is on its way, so earlier answers about the name no longer hold."""
         if entry := self.seen.get(resource, {}).get(name):

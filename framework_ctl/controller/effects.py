@@ -4,13 +4,14 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from framework_ctl.api.errors import ApiError, InvalidObject
 from framework_ctl.api.labels import matches, parse_selector
 from framework_ctl.api.resources import JSON
-from framework_ctl.cluster.protocol import Cluster
-from framework_ctl.controller.children import Children
-from framework_ctl.controller.holds import Holds
+from framework_ctl.cluster.protocol import Cluster, find
+from framework_ctl.controller.answers import Answer
+from framework_ctl.controller.cache import Record
 from framework_ctl.controller.informer import Key
 from framework_ctl.controller.lanes import Lanes
 from framework_ctl.controller.requests import Requests
@@ -29,37 +30,40 @@ class EffectRunner:
         requests: Requests,
         watched: Sequence[Child],
         key: Key,
-        children: Children,
-        holds: Holds,
+        record: Record[Any],
         now: float,
     ) -> None:
         self._cluster = cluster
         self._requests = requests
         self._watched = watched
         self._namespace, self._job = key
-        self._children = children
-        self._holds = holds
+        self._children, self._holds = record.active().children, record.active().holds
+        self._pulse = record.active().pulse
+        self._changed_at = record.changed_at
         self._now = now
         self._loop = asyncio.get_running_loop()
 
     async def run(self, effects: Sequence[Effect], go_on: Callable[[], bool]) -> None:
         """What is left when `go_on` turns false is planned again by the next sync."""
         key = self._namespace, self._job
-        await Lanes(effects, self._try, go_on, partial(self._requests.has_company, key)).run()
+        alone_for = partial(self._requests.company.alone_for, key)
+        await Lanes(effects, self._try, go_on, alone_for, self._pulse).run()
 
-    async def _try(self, effect: Effect) -> None:
+    async def _try(self, effect: Effect) -> bool:
+        """Returns whether the server carried out a write."""
         try:
-            await self._send(effect)
+            written = await self._send(effect)
         except ApiError as error:
             await self._failed(effect, error)
-        else:
-            self._holds.succeeded(effect)
-            self._children.accepted(effect.resource, effect.name, changed=isinstance(effect, Change))
+            return False
+        self._holds.succeeded(effect)
+        self._children.accepted(effect.resource, effect.name, changed=isinstance(effect, Change))
+        return written
 
-    async def _send(self, effect: Effect) -> None:
+    async def _send(self, effect: Effect) -> bool:
         if isinstance(effect, Lookup):
             await self._look_up(effect)
-            return
+            return False
         self._children.changing(effect.resource, effect.name)
         target = effect.resource, self._namespace, effect.name
         holder = self._children.holder(effect.resource, effect.name)
@@ -67,7 +71,7 @@ class EffectRunner:
         if isinstance(effect, Create):
             reply = await self._requests.send(partial(self._create, effect, _build(effect)), repeatable=False)
             if reply is None:
-                return
+                return False
         else:
             try:
                 if isinstance(effect, Patch):
@@ -77,8 +81,10 @@ class EffectRunner:
             except ApiError as error:
                 if error.status != 404:
                     raise
-                reply = None
+                self._answered(effect, None, holder)
+                return False
         self._answered(effect, reply, holder)
+        return True
 
     async def _create(self, effect: Create, obj: JSON) -> JSON | None:
         """None if, since the sync, the watch has shown what may be the very object."""
@@ -100,15 +106,19 @@ class EffectRunner:
     async def _look_up(self, effect: Effect) -> None:
         namespace, _, name = effect.name.rpartition("/")
         namespace = (namespace or self._namespace) if effect.resource.namespaced else ""
-        get = partial(self._cluster.get, effect.resource, namespace, name)
-        asked_at, holder = self._loop.time(), self._children.holder(effect.resource, effect.name)
-        try:
-            self._answered(effect, await self._requests.send(get), holder)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            if asked_at >= self._holds.doubted_until(effect.resource, effect.name):
-                self._answered(effect, None, holder)
+        target, holder = (
+            (effect.resource, namespace, name),
+            self._children.holder(effect.resource, effect.name),
+        )
+        shared, answers = isinstance(effect, Lookup) and effect.shared, self._requests.answers
+        if not (shared and (answer := answers.since(target, self._changed_at))):
+            answer = Answer(
+                self._loop.time(), await self._requests.send(partial(find, self._cluster, *target))
+            )
+            if shared:
+                answers.keep(target, answer)
+        if answer.obj or answer.asked_at >= self._holds.doubted_until(effect.resource, effect.name):
+            self._answered(effect, answer.obj, holder)
 
     def _answered(self, effect: Effect, obj: JSON | None, holder: str | None) -> None:
         """`holder` had the name when the request began. An absence says nothing of one that came later."""

@@ -70,18 +70,15 @@ class KindLoop(Generic[Job]):
         self.busy = 0
         # Is given the result and the seconds of each round.
         self.timed: Callable[[str, float], None] | None = None
-        self.queue = WorkQueue(self._rank)
-        self.cache = JobCache(kind, self.queue.add, self._reporter.deleted)
+        self.queue = WorkQueue(self._rank, crowd=self.workers)
+        self.cache = JobCache(kind, self.queue, self._reporter.deleted)
         self.informers = [Informer(cluster, kind.resource, namespace, kind.selector, self.cache)] + [
             Informer(cluster, child.resource, namespace, child.selector, ChildSink(self.cache, child))
             for child in kind.children
         ]
         self._reconciler = Reconciler(
-            cluster, controller.requests, self.cache, self._reporter, controller.clock, self._crowded
+            cluster, controller.requests, self.cache, self._reporter, controller.clock
         )
-
-    def _crowded(self) -> bool:
-        return self.queue.unfinished >= self._config.worker_number
 
     def _rank(self, key: Key) -> Rank:
         record = self.cache.records.get(key)

@@ -14,10 +14,10 @@ from framework_ctl.controller.cache import JobCache, Record
 from framework_ctl.controller.children import Consumed
 from framework_ctl.controller.effects import EffectRunner
 from framework_ctl.controller.informer import Key, version_of
+from framework_ctl.controller.queue import LULL_SECONDS
 from framework_ctl.controller.reporter import Reporter
 from framework_ctl.controller.requests import Requests
-from framework_ctl.controller.tidying import Tidying
-from framework_ctl.nodes.effects import Change, Effect, Lookup
+from framework_ctl.nodes.effects import Change, Create, Effect, Lookup
 from framework_ctl.nodes.plan import Job, Notice, Plan, Shedding
 from states.lifecycle import Action
 
@@ -32,6 +32,8 @@ class Next(NamedTuple):
 
 
 AGAIN = Next(0)
+# The patient effects of an unfinished job wait for a pause this long in its others, but only for so long.
+_PAUSE_SECONDS, _LONGEST_PATIENCE = 1.0, 10.0
 
 
 class Pace(NamedTuple):
@@ -60,7 +62,6 @@ class Reconciler(Generic[Job]):
         cache: JobCache[Job],
         reporter: Reporter,
         clock: Callable[[], float],
-        crowded: Callable[[], bool],
     ) -> None:
         self._cluster = cluster
         self._requests = requests
@@ -68,11 +69,10 @@ class Reconciler(Generic[Job]):
         self._kind = cache.kind
         self._reporter = reporter
         self._clock = clock
-        self._tidying = Tidying(cache, crowded)
         self._loop = asyncio.get_running_loop()
 
     async def reconcile(self, key: Key) -> Next:
-        self._requests.begin_round(key)
+        self._requests.company.begin_round(key)
         record = self._cache.record(key)
         if record.raw is None:
             return await self._clean_up(key, record)
@@ -84,6 +84,7 @@ class Reconciler(Generic[Job]):
             plan = self._kind.sync(latest, activity.children.seen, self._clock())
         except InvalidObject as error:
             return await self._reject(key, record, record.raw, error)
+        activity.expectant = plan.expectant
         try:
             return await self._carry_out(key, record, record.raw, job, plan, consumed)
         finally:
@@ -125,16 +126,15 @@ class Reconciler(Generic[Job]):
                 activity.children.settle(consumed)
         if record.finished and wrote:
             # What follows a job's end is planned from the stored end, and goes behind other jobs' work.
-            activity.tidy_at = self._tidying.schedule(key, record)
             return AGAIN
 
-        if effects := self._ready(key, record, effects, wakes):
+        if effects := self._ready(record, effects, wakes):
             if not wrote:
                 if _needs_proof(effects, activity.verified) and await self._refresh(key, record):
                     return AGAIN
                 if plan.job is job:
                     self._reporter.planned(self._kind.resource, raw, plan)
-            return Next(0, pace.rest) if await self._act(key, record, effects, pace) else AGAIN
+            return await self._act(key, record, effects, pace)
         if record.finished and not plan.effects:
             if not await self._retire(key, record):
                 return AGAIN
@@ -154,9 +154,7 @@ class Reconciler(Generic[Job]):
                 waiting.append(effect)
         return permitted, waiting
 
-    def _ready(
-        self, key: Key, record: Record[Job], effects: Sequence[Effect], wakes: list[float]
-    ) -> list[Effect]:
+    def _ready(self, record: Record[Job], effects: Sequence[Effect], wakes: list[float]) -> list[Effect]:
         """The effects to run now, the patient ones last. Adds when the others may run."""
         now, activity = self._loop.time(), record.active()
         pressing: list[Effect] = []
@@ -166,28 +164,30 @@ class Reconciler(Generic[Job]):
                 wakes.append(until)
             else:
                 (patient if isinstance(effect, Change) and effect.patient else pressing).append(effect)
-        activity.tidy_at = (activity.tidy_at or self._tidying.schedule(key, record)) if patient else 0
-        if activity.tidy_at > self._loop.time() and record.raw:
+        if not patient:
+            activity.tidy_at = activity.tidy_by = 0
+        elif pressing or not activity.tidy_at:
+            activity.tidy_by = activity.tidy_by or now + _LONGEST_PATIENCE
+            activity.tidy_at = min(now + _PAUSE_SECONDS, activity.tidy_by)
+        if activity.tidy_at > now and record.raw and not record.finished:
             wakes.append(activity.tidy_at)
             return pressing
         return pressing + patient
 
-    async def _act(self, key: Key, record: Record[Job], effects: Sequence[Effect], pace: Pace) -> bool:
-        """Returns whether the round was long enough for all of them."""
-        activity, raw, end = record.active(), record.raw, self._loop.time() + pace.round
-        runner = EffectRunner(
-            self._cluster,
-            self._requests,
-            self._kind.children,
-            key,
-            activity.children,
-            activity.holds,
-            self._clock(),
-        )
+    async def _act(self, key: Key, record: Record[Job], effects: Sequence[Effect], pace: Pace) -> Next:
+        raw, end = record.raw, self._loop.time() + pace.round
+        runner = EffectRunner(self._cluster, self._requests, self._kind.children, key, record, self._clock())
         await runner.run(effects, lambda: record.raw is raw and self._loop.time() < end)
         if any(isinstance(effect, Change) and effect.action == Action.EXPIRE for effect in effects):
             await self._refresh(key, record)
-        return self._loop.time() < end
+        if self._loop.time() >= end:
+            return AGAIN
+        # A sync would learn nothing from the replies that it will not learn from the watch.
+        shown = all(
+            isinstance(each, Create) and record.active().children.is_awaited(each.resource, each.name)
+            for each in effects
+        )
+        return Next(LULL_SECONDS if shown else 0, pace.rest)
 
     async def _store(self, key: Key, record: Record[Job], raw: JSON, plan: Plan[Job]) -> Next | None:
         """Returns None if the plan is now the newest version of the job, and otherwise when to come back."""
@@ -286,7 +286,7 @@ class Reconciler(Generic[Job]):
         if not planned:
             return Next() if await self._retire(key, record) else AGAIN
         wakes: list[float] = []
-        if not (effects := self._ready(key, record, planned, wakes)):
+        if not (effects := self._ready(record, planned, wakes)):
             return Next(min(wakes) - self._loop.time())
         if not await self._refresh(key, record):
             await self._act(key, record, effects, Pace.of(len(effects)))

@@ -3,16 +3,17 @@
 import asyncio
 import math
 from collections import deque
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from framework_ctl.api.errors import ApiError
+from framework_ctl.controller.answers import Answers
+from framework_ctl.controller.lanes import Company
 
 if TYPE_CHECKING:
     from tenacity import RetryCallState
 
 Reply = TypeVar("Reply")
-_COMPANY_SECONDS = 0.05
 
 
 def _pause(state: "RetryCallState") -> float:
@@ -34,16 +35,8 @@ class Requests:
         self._bound = float(most_in_flight)
         self._in_flight = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
-        # The job's hash, so that nothing is kept of one that is gone, and when the round began.
-        self._last_round = 0, -math.inf
-
-    def begin_round(self, job: Hashable) -> None:
-        self._last_round = hash(job), asyncio.get_running_loop().time()
-
-    def has_company(self, job: Hashable) -> bool:
-        """Whether another job has just had a round, and so is likely to want the server."""
-        other, began = self._last_round
-        return other != hash(job) and asyncio.get_running_loop().time() < began + _COMPANY_SECONDS
+        self.answers = Answers()
+        self.company = Company()
 
     async def send(self, request: Callable[[], Awaitable[Reply]], *, repeatable: bool = True) -> Reply:
         """A request that is not `repeatable` is sent again only if it surely had no effect."""

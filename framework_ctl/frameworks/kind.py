@@ -21,7 +21,7 @@ from framework_ctl.frameworks.sync import shed, sync
 from framework_ctl.frameworks.task import is_held, task_subject
 from framework_ctl.nodes.effects import Effect
 from framework_ctl.nodes.plan import Child, Plan
-from framework_ctl.nodes.pods import pick, trim_metadata, trim_pod
+from framework_ctl.nodes.pods import is_starting, pick, trim_metadata, trim_pod
 from framework_ctl.nodes.sighting import Seen
 from states import framework
 from states.attempt import AttemptState
@@ -47,6 +47,10 @@ def _child_metadata(obj: JSON) -> JSON:
     return trim_metadata(obj) | {"annotations": pick(obj["metadata"].get("annotations", {}), _IDENTITY)}
 
 
+def _trim_pod(pod: JSON) -> JSON:
+    return trim_pod(pod, _child_metadata(pod))
+
+
 class Frameworks:
     resource = FRAMEWORK
     selector = ""
@@ -54,7 +58,7 @@ class Frameworks:
         Child(
             CONFIG_MAP, children.NAME_LABEL, children.NAME_LABEL, lambda cm: {"metadata": _child_metadata(cm)}
         ),
-        Child(POD, children.NAME_LABEL, children.NAME_LABEL, lambda pod: trim_pod(pod, _child_metadata(pod))),
+        Child(POD, children.NAME_LABEL, children.NAME_LABEL, _trim_pod, is_starting),
     )
 
     def __init__(self, config: Config, reserve_port: Callable[[], int] | None = None) -> None:

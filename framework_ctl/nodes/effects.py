@@ -14,6 +14,8 @@ class Lookup:
     resource: Resource
     # Or `namespace/name`.
     name: str
+    # Any answer from after the job's last change will do, so it may be one that another job got.
+    shared: bool = False
 
 
 @dataclass(slots=True)

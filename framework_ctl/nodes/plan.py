@@ -55,6 +55,8 @@ class Plan(Generic[Job]):
     # The status does not yet reflect all that is known of the children, so that is kept for a later sync.
     # This one did not look at them, or a pod has vanished before its task could be followed.
     blind: bool = False
+    # Even minor news of a child would let the job go on.
+    expectant: bool = False
     # How many unfinished nodes the sync visited: the loop gives a large job fewer, longer rounds.
     weight: int = 0
     moves: list[Move] = field(default_factory=list)
@@ -99,6 +101,8 @@ class Child(NamedTuple):
     job_label: str
     # Keeps only what the sync reads.
     trim: Callable[[JSON], JSON]
+    # Whether more news usually follows this form before a sync has anything to do.
+    is_minor: Callable[[JSON], bool] = lambda obj: False
 
 
 class Kind(Protocol[Job]):

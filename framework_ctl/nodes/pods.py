@@ -54,6 +54,10 @@ def has_ended(pod: JSON) -> bool:
     return phase(pod) in ("Succeeded", "Failed")
 
 
+def is_starting(pod: JSON) -> bool:
+    return phase(pod) == "Pending" and "deletionTimestamp" not in pod["metadata"]
+
+
 def containers(pod: JSON) -> Iterator[JSON]:
     yield from pod["status"].get("initContainerStatuses", ())
     yield from pod["status"].get("containerStatuses", ())

@@ -27,6 +27,10 @@ def encode(job: WorkflowJob, raw: JSON) -> JSON:
         "annotations": job.meta.annotations,
         "finalizers": job.meta.finalizers,
     }
+    owners = raw["metadata"].get("managedFields")
+    if owners and not any(owner.get("operation") == "Apply" for owner in owners):
+        # Only server-side apply needs them, and once they are cleared the server stops working them out.
+        metadata["managedFields"] = [{}]
     status = job.status.model_dump(mode="json", exclude_defaults=True)
     body = raw | {"metadata": metadata, "status": status}
     text = orjson.dumps(body)

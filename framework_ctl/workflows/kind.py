@@ -14,7 +14,7 @@ from framework_ctl.api.workflow import SynchronizationStatus, Verdict, WorkflowS
 from framework_ctl.api.workflow_spec import WorkflowSpec
 from framework_ctl.nodes.effects import Effect
 from framework_ctl.nodes.plan import Child, Plan
-from framework_ctl.nodes.pods import has_ended, pick, trim_metadata, trim_pod
+from framework_ctl.nodes.pods import has_ended, is_starting, pick, trim_metadata, trim_pod
 from framework_ctl.nodes.sighting import Seen
 from framework_ctl.workflows import names
 from framework_ctl.workflows.cleanup import release_abandoned
@@ -87,9 +87,10 @@ class Workflows:
         self.selector = f"{names.INSTANCE_LABEL}={instance}" if instance else f"!{names.INSTANCE_LABEL}"
         ours = f"{names.WORKFLOW_LABEL},{self.selector}"
         self.children: Sequence[Child] = (
-            Child(POD, f"{ours},!{names.SETTLED_LABEL}", names.WORKFLOW_LABEL, _trim_pod),
+            Child(POD, f"{ours},!{names.SETTLED_LABEL}", names.WORKFLOW_LABEL, _trim_pod, is_starting),
             Child(FRAMEWORK, f"{ours},!{names.SETTLED_LABEL}", names.WORKFLOW_LABEL, _trim_framework),
-            Child(TASK_RESULT, ours, names.WORKFLOW_LABEL, _trim_result),
+            # A pod reports before it ends.
+            Child(TASK_RESULT, ours, names.WORKFLOW_LABEL, _trim_result, lambda result: True),
             *(
                 Child(each, names.WORKFLOW_LABEL, names.WORKFLOW_LABEL, _trim_belonging)
                 for each in (CLAIM, DISRUPTION_BUDGET)

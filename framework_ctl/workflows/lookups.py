@@ -14,10 +14,15 @@ GIVE_UP_AFTER = 120
 
 
 class Lookups:
-    def __init__(self, plan: Plan[Any], seen: Seen) -> None:
+    def __init__(self, plan: Plan[Any], seen: Seen, *, shared: bool = False) -> None:
         self._plan = plan
         self._seen = seen
+        self._shared = shared
         self._asked: set[tuple[Resource, str]] = set()
+
+    def shared(self) -> "Lookups":
+        """For what a Workflow reads before it has run anything, and so can't have changed itself."""
+        return Lookups(self._plan, self._seen, shared=True)
 
     def get(self, resource: Resource, name: str) -> JSON | None:
         """The object as the server has just shown it; None if there is none. Raises NotYet or StepError."""
@@ -27,7 +32,7 @@ class Lookups:
         self.give_up_if_failing(resource, name)
         if (resource, name) not in self._asked:
             self._asked.add((resource, name))
-            self._plan.effects.append(Lookup(resource, name))
+            self._plan.effects.append(Lookup(resource, name, self._shared))
         raise NotYet
 
     def own(self, resource: Resource, name: str) -> JSON | None:

@@ -138,6 +138,7 @@ class PodStep(Attempt[Verdict]):
             timeout = self.run.config.task_result_timeout_sec
             if succeeded and not self.plan.due(seconds(self._attempt.since) + timeout):
                 log.debug("%s/%s waits for its task result", self.run.job.meta.namespace, self.name)
+                self.plan.expectant = True
                 return
             # A pod reports before it ends, so the server's word settles it.
             if not sighting(self.run.seen, TASK_RESULT, self.id).asked:

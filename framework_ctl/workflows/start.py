@@ -40,7 +40,7 @@ def start(plan: Plan[WorkflowJob], lookups: Lookups, ledger: Ledger, config: Con
     record = Record(plan)
     try:
         if record.job.state == Phase.NEW:
-            _prepare(record, lookups, config, plan.now)
+            _prepare(record, lookups.shared(), config, plan.now)
         _take_turn(record, plan, lookups, ledger, config)
     except NotYet:
         return

@@ -3,7 +3,7 @@
 import asyncio
 
 from framework_ctl.api.resources import POD, TASK_RESULT
-from testbed.workflows import step, steps, workflow
+from testbed.workflows import pod, step, steps, workflow
 from testbed.world import in_world
 
 
@@ -21,6 +21,19 @@ async def test_a_lone_workflow_is_tidied_at_its_end(world):
     await world.run(chain("wf"))
     await asyncio.sleep(0.1)
     assert untidy(world) == (0, 0)
+
+
+@in_world
+async def test_tidying_waits_for_a_pause_between_steps_but_not_for_ever(world):
+    quick = [step(f"s{index}", "quick") for index in range(40)]
+    await world.submit(workflow(steps(*quick, step("last", "slow")), pod("quick", {"seconds": 0.4})))
+    await asyncio.sleep(9)
+    assert untidy(world)[0] == len(world.started) > 20
+    await asyncio.sleep(2)
+    assert untidy(world)[0] < 5
+    await world.until(lambda: len(world.started) == 41)
+    await asyncio.sleep(1.1)
+    assert untidy(world)[0] == 1
 
 
 async def burst(world, seconds_a_write):

@@ -8,7 +8,7 @@ from framework_ctl.api.errors import ApiError
 from framework_ctl.api.resources import CONFIG_MAP, FRAMEWORK, POD, TASK_RESULT, WORKFLOW
 from framework_ctl.api.times import stamp
 from framework_ctl.controller.children import Children
-from framework_ctl.controller.queue import WorkQueue
+from framework_ctl.controller.queue import Rank, WorkQueue
 from testbed.frameworks import code, framework, role
 from testbed.simulator import clients
 from testbed.workflows import dag, from_file, nodes, phases, pod, step, steps, text_of, workflow
@@ -17,7 +17,7 @@ from testbed.world import NAMESPACE, in_world
 
 @in_world
 async def test_a_timer_too_short_for_the_clock_lets_time_pass(world):
-    queue, loop = WorkQueue(lambda key: True), asyncio.get_running_loop()
+    queue, loop = WorkQueue(lambda key: Rank.STARTED, crowd=1), asyncio.get_running_loop()
     queue.add(("a", "b"))
     due = loop.time() + 1e-7
     queue.done(await queue.get(), due - loop.time())
