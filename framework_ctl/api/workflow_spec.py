@@ -4,6 +4,7 @@ Defaults are Go's zero values, and None where Go has a pointer. Which values mak
 to `framework_ctl.workflows.validation`, because almost any string may hold a {{tag}}.
 """
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -194,6 +195,14 @@ class Sequence(Spec):
     start: IntOrString | None = None
     end: IntOrString | None = None
     format: str = ""
+
+    def numbers(self, read: Callable[[int | str, str], int]) -> range:
+        """`read` is given each field's value and name, and returns its number."""
+        start = read(self.start or 0, "start")
+        if self.end is None:
+            return range(start, start + read(self.count or 0, "count"))
+        end = read(self.end, "end")
+        return range(start, end + 1) if start <= end else range(start, end - 1, -1)
 
 
 class ContinueOn(Spec):

@@ -60,12 +60,7 @@ def _check_size(items: int) -> None:
 
 
 def _sequence(sequence: Sequence, scope: Scope) -> list[str]:
-    start = whole_number(sequence.start or 0, scope, "withSequence.start")
-    if sequence.end is not None:
-        end = whole_number(sequence.end, scope, "withSequence.end")
-        numbers = range(start, end + 1) if start <= end else range(start, end - 1, -1)
-    else:
-        numbers = range(start, start + whole_number(sequence.count or 0, scope, "withSequence.count"))
+    numbers = sequence.numbers(lambda value, field: whole_number(value, scope, f"withSequence.{field}"))
     _check_size(len(numbers))
     form = render(sequence.format, scope) or "%d"
     if not re.fullmatch(r"([^%]|%%)*%[-+0 #]*[0-9]{0,2}[dvxXo]([^%]|%%)*", form):

@@ -12,10 +12,9 @@ def check_loop_size(report: Report, step: WorkflowStep, path: Path) -> None:
     field, items = "withItems", len(step.with_items)
     if sequence := step.with_sequence:
         with suppress(ValueError):
-            if sequence.end is None:
-                field, items = "withSequence", int(sequence.count or 0)
-            else:
-                field, items = "withSequence", abs(int(sequence.end) - int(sequence.start or 0)) + 1
+            numbers = sequence.numbers(lambda value, _: int(value))
+            # `len` overflows on a range that is long enough.
+            field, items = "withSequence", (numbers.stop - numbers.start) * numbers.step
     if items > MAX_LOOP_ITEMS:
         report.error((*path, field), f"the loop has {items} items; the limit is {MAX_LOOP_ITEMS}")
 
