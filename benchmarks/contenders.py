@@ -22,6 +22,8 @@ class Contender(NamedTuple):
     crds: tuple[JSON, ...] = ()
     # The variable that names its executor, which runs only on a real node.
     executor: str | None = None
+    # Whether the stand-in kubelet makes the requests of that executor, and not of ours.
+    argoexec: bool = False
 
 
 @contextmanager
@@ -66,6 +68,7 @@ def _argo(tuned: bool, initless: bool = False) -> Contender:
             if "TaskSet" in (kind := each["spec"]["names"]["kind"]) or "GC" in kind
         ),
         "PEER_ARGOEXEC",
+        argoexec=True,
     )
 
 
@@ -74,6 +77,8 @@ CONTENDERS = {
     "frameworkcontroller": _frameworkcontroller(tuned=True),
     "frameworkcontroller-defaults": _frameworkcontroller(tuned=False),
     "argo": _argo(tuned=True),
+    # Not a setting that Argo has: it shows how much of a gain is the controller's, and not the executor's.
+    "argo-lean": _argo(tuned=True)._replace(argoexec=False),
     "argo-initless": _argo(tuned=True, initless=True),
     "argo-defaults": _argo(tuned=False),
     "job": Contender(JOBS, _job_controller),

@@ -1,6 +1,7 @@
-"""The stand-in kubelet as a process. A step whose output is read also writes its task result.
+"""The stand-in kubelet as a process. It also makes the requests that a step's executor would.
 
-That is one request, where Argo's real executor makes three for every step.
+Ours makes one, and only for a step whose output is read. Argo's makes three for every step. The `node-` rows
+count both on the real executors.
 """
 
 import asyncio
@@ -16,6 +17,7 @@ import uvloop
 from framework_ctl.api.resources import JSON, TASK_RESULT
 from framework_ctl.cluster.kubernetes import connect
 from framework_ctl.cluster.protocol import Cluster
+from framework_ctl.nodes.pods import pick
 from framework_ctl.workflows import names
 from testbed.control_plane import ROOT, ControlPlane
 from testbed.kubelet import Kubelet
@@ -24,36 +26,43 @@ from testbed.processes import Process
 REPORTS = "benchmarks/reports"
 
 
-def start_kubelet(plane: ControlPlane) -> Process:
-    process = plane.processes.start("kubelet", [sys.executable, "-m", __name__, plane.kubeconfig], cwd=ROOT)
+def start_kubelet(plane: ControlPlane, argoexec: bool) -> Process:
+    command = [sys.executable, "-m", __name__, plane.kubeconfig, *["argoexec"] * argoexec]
+    process = plane.processes.start("kubelet", command, cwd=ROOT)
     process.wait_for_line("kubelet ready")
     return process
 
 
-async def _report(cluster: Cluster, pod: JSON, _outcome: object) -> None:
+async def _report(cluster: Cluster, argoexec: bool, pod: JSON, _outcome: object) -> None:
     meta = pod["metadata"]
-    annotations = meta.get("annotations", {})
-    if REPORTS in annotations:
-        metadata = {
-            "name": annotations[names.NODE_ID],
-            "namespace": meta["namespace"],
-            "labels": {
-                names.WORKFLOW_LABEL: meta["labels"][names.WORKFLOW_LABEL],
-                names.REPORTED_LABEL: "true",
-            },
-            "ownerReferences": [
-                {key: meta["ownerReferences"][0][key] for key in ("apiVersion", "kind", "name", "uid")}
-            ],
-        }
-        await cluster.create(TASK_RESULT, {"metadata": metadata, "outputs": {"result": "42"}})
+    is_read = REPORTS in meta.get("annotations", {})
+    if not is_read and not argoexec:
+        return
+    namespace, name = meta["namespace"], meta["annotations"][names.NODE_ID]
+    metadata = {
+        "name": name,
+        "namespace": namespace,
+        "labels": {
+            names.WORKFLOW_LABEL: meta["labels"][names.WORKFLOW_LABEL],
+            names.REPORTED_LABEL: "false" if argoexec else "true",
+        },
+        "ownerReferences": [pick(meta["ownerReferences"][0], ("apiVersion", "kind", "name", "uid"))],
+    }
+    outputs = {"outputs": {"result": "42"} if is_read else {}}
+    if argoexec:
+        await cluster.create(TASK_RESULT, {"metadata": metadata})
+        for patch in (outputs, {"metadata": {"labels": {names.REPORTED_LABEL: "true"}}}):
+            await cluster.patch(TASK_RESULT, namespace, name, patch)
+    else:
+        await cluster.create(TASK_RESULT, {"metadata": metadata} | outputs)
 
 
-async def _serve(kubeconfig: str) -> None:
+async def _serve(kubeconfig: str, argoexec: bool) -> None:
     def record(start: object) -> None:
         os.write(1, json.dumps(asdict(start) | {"labels": {}, "annotations": {}}).encode() + b"\n")
 
     async with connect(kubeconfig) as cluster:
-        kubelet = Kubelet(cluster, on_start=record, before_end=partial(_report, cluster))
+        kubelet = Kubelet(cluster, on_start=record, before_end=partial(_report, cluster, argoexec))
         running = asyncio.create_task(kubelet.run())
         await kubelet.ready.wait()
         print("kubelet ready", flush=True)
@@ -62,4 +71,4 @@ async def _serve(kubeconfig: str) -> None:
 
 if __name__ == "__main__":
     with suppress(KeyboardInterrupt):
-        uvloop.run(_serve(sys.argv[1]))
+        uvloop.run(_serve(sys.argv[1], "argoexec" in sys.argv[2:]))

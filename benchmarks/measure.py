@@ -15,7 +15,7 @@ from benchmarks.driver import drive
 from benchmarks.kinds import WORKFLOWS
 from benchmarks.kubelet import start_kubelet
 from benchmarks.rows import Job, Row
-from benchmarks.scenes import SCENES, Stage
+from benchmarks.scenes import SCENES, Stage, copy_job
 from framework_ctl.api.resources import POD, TASK_RESULT
 from framework_ctl.cluster.kubernetes import connect
 from framework_ctl.workflows.names import COMPLETED_LABEL
@@ -31,6 +31,8 @@ Figures = dict[str, float]
 FIGURES = {
     "seconds": "from the first submission to the last job's end",
     "job delay s": "median time from a job's submission to its end, less its pods' own time",
+    "slow delay s": "the same time's 90th percentile",
+    "idle delay s": "in `beside`, the small jobs' median before the large one began",
     "tidy s": "from then until steps' pods are labelled and results gone; at least 1, and cut off",
     "requests": "API requests",
     "answering s": "the sum of the times that the API server took to answer them, watches aside",
@@ -63,7 +65,7 @@ def measure(row: Row, contender: Contender, timeout: float) -> Figures:
 
 async def _measure(plane: ControlPlane, row: Row, contender: Contender, timeout: float) -> Figures:
     plane.backdate_crds()
-    kubelet = None if row.node else start_kubelet(plane)
+    kubelet = None if row.node else start_kubelet(plane, contender.argoexec)
     small = [Job(shape=row.jobs[0].shape and "chain", image=row.jobs[0].image)]
     warm_up, namespace = plane.create_namespace(), plane.create_namespace()
     if isinstance(plane, Node):
@@ -84,7 +86,8 @@ async def _measure(plane: ControlPlane, row: Row, contender: Contender, timeout:
         try:
             async with asyncio.timeout(timeout):
                 await drive(cluster, warm_up, contender.kind, small, None)
-                timed = await SCENES[row.scene](Stage(cluster, namespace, contender.kind, row))
+                stage = Stage(cluster, namespace, contender.kind, row, {})
+                timed = await SCENES[row.scene](stage)
                 await asyncio.sleep(0.5)
                 before = _counters(plane, row, contender) | _cpu(plane, controller)
                 began = time.monotonic()
@@ -109,6 +112,8 @@ async def _measure(plane: ControlPlane, row: Row, contender: Contender, timeout:
         figures = {
             "seconds": seconds,
             "job delay s": statistics.median(delays),
+            "slow delay s": sorted(delays)[len(delays) * 9 // 10],
+            **stage.figures,
             "tidy s": tidying,
             **{name: after[name] - before[name] for name in after},
             **(_memory(controller) if controller else {}),
@@ -118,6 +123,7 @@ async def _measure(plane: ControlPlane, row: Row, contender: Contender, timeout:
             # Not killed: the next one would wait for its Lease to run out.
             controller.terminate()
             await asyncio.to_thread(controller.wait)
+            await copy_job(stage)
             began = time.monotonic()
             controller = await asyncio.to_thread(stack.enter_context, contender.start(plane, kubeconfig))
             await drive(cluster, warm_up, contender.kind, small, None, "late")

@@ -34,6 +34,8 @@ class Row(NamedTuple):
     scene: str = "submit"
     # Whether to restart the controller afterwards, and time the first job.
     restart: bool = False
+    # How many copies of the first job, as it ended, are stored before that restart.
+    copies: int = 0
     # Whether a real kubelet runs the pods, with each controller's real executor. It needs root.
     node: bool = False
 
@@ -44,7 +46,7 @@ class Row(NamedTuple):
             job._replace(tasks=max(1, round(job.tasks * factor)), seconds=job.seconds * factor)
             for job in jobs
         )
-        return self._replace(jobs=tuple(smaller))
+        return self._replace(jobs=tuple(smaller), copies=round(self.copies * factor))
 
 
 _draw = random.Random(0)
@@ -95,7 +97,7 @@ ROWS = {
         f"chain{steps}": Row(
             f"A chain of {steps} steps that pass outputs",
             (Job(steps, shape="chain"),),
-            contenders=(*_ARGO, "floor"),
+            contenders=(*_ARGO, "argo-lean", "floor"),
         )
         for steps in (10, 50, 200)
     },
@@ -112,12 +114,14 @@ ROWS = {
             ("node-chain10", "chain", "steps that pass outputs"),
         )
     },
-    "300x3": Row("300 three-step workflows", (Job(3, shape="chain"),) * 300, contenders=(*_ARGO, "floor")),
+    "300x3": Row(
+        "300 three-step workflows", (Job(3, shape="chain"),) * 300, contenders=(*_ARGO, "argo-lean", "floor")
+    ),
     **{
         f"fan{items}": Row(
             f"A fan-out of {items:,} with a join",
             (Job(items + 1, shape="fan"),),
-            contenders=_ARGO,
+            contenders=(*_ARGO, "argo-lean"),
             long=items > 2000,
         )
         for items in (10, 2000, 10_000)
@@ -141,12 +145,18 @@ ROWS = {
         long=True,
         restart=True,
     ),
-    "copied-workflows": Row(
-        "10,000 copies of a finished workflow retained",
-        (Job(3, shape="chain"),),
-        contenders=_ARGO,
-        long=True,
-        scene="copies",
-        restart=True,
-    ),
+    **{
+        name: Row(
+            f"10,000 copies of a finished {kind} retained",
+            (job,),
+            contenders=contenders,
+            long=True,
+            restart=True,
+            copies=10_000,
+        )
+        for name, kind, job, contenders in (
+            ("copied", "Framework", Job(), _FRAMEWORKS_ONLY),
+            ("copied-workflows", "Workflow", Job(3, shape="chain"), _ARGO),
+        )
+    },
 }

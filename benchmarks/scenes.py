@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from statistics import median
 from typing import NamedTuple
 
-from benchmarks.driver import drive
+from benchmarks.driver import drive, driving
 from benchmarks.kinds import Kind
 from benchmarks.rows import Job, Row
 from benchmarks.workflows import SEMAPHORE
@@ -14,7 +15,7 @@ from framework_ctl.cluster.protocol import Cluster
 from framework_ctl.nodes.pods import pick
 
 Timed = Callable[[], Awaitable[list[float]]]
-_COPIES = 10_000
+_IDLE_SECONDS = 4.8
 
 
 class Stage(NamedTuple):
@@ -22,6 +23,8 @@ class Stage(NamedTuple):
     namespace: str
     kind: Kind
     row: Row
+    # What the scene measures itself.
+    figures: dict[str, float]
 
 
 async def _submit(stage: Stage) -> Timed:
@@ -37,16 +40,18 @@ async def _semaphore(stage: Stage) -> Timed:
 async def _beside(stage: Stage) -> Timed:
     """The delays are those of one-task jobs, one each half second, for as long as the row's jobs run."""
 
-    async def timed() -> list[float]:
-        large = asyncio.ensure_future((await _submit(stage))())
-        delays: list[float] = []
-        while not large.done():
-            await asyncio.wait([large], timeout=0.5)
-            delays += await drive(stage.cluster, "default", stage.kind, [Job()], None, f"small{len(delays)}x")
-        large.result()
-        return delays
+    async def small_jobs(prefix: str, other: Awaitable[object]) -> list[float]:
+        # Each comes on time, so that slow spells count for as long as they last.
+        running, jobs = asyncio.ensure_future(other), []
+        async with driving(stage.cluster, "default", stage.kind) as driver:
+            while not (await asyncio.wait([running], timeout=0.5))[0] or not jobs:
+                jobs.append(asyncio.create_task(driver.run(f"{prefix}{len(jobs)}", Job())))
+            running.result()
+            return await asyncio.gather(*jobs)
 
-    return timed
+    stage.figures["idle delay s"] = median(await small_jobs("idle", asyncio.sleep(_IDLE_SECONDS)))
+    large = await _submit(stage)
+    return lambda: small_jobs("small", large())
 
 
 async def _rescale(stage: Stage) -> Timed:
@@ -75,24 +80,20 @@ async def _rescale(stage: Stage) -> Timed:
     return timed
 
 
-async def _copies(stage: Stage) -> Timed:
-    """Many finished Workflows, without the time that running them takes: each is a copy of one that ran."""
+async def copy_job(stage: Stage) -> None:
+    """Many finished jobs, without the time that running them takes. No controller may be running."""
     cluster, resource = stage.cluster, stage.kind.resource
-    await (await _submit(stage))()
     model = await cluster.get(resource, stage.namespace, "job0")
     metadata = pick(model["metadata"], ("namespace", "labels", "annotations"))
-    numbers = iter(range(1, _COPIES))
+    numbers = iter(range(stage.row.copies))
 
     async def copy() -> None:
         for number in numbers:
-            await cluster.create(resource, model | {"metadata": metadata | {"name": f"copy{number}"}})
+            made = await cluster.create(resource, model | {"metadata": metadata | {"name": f"copy{number}"}})
+            if resource.status_subresource:
+                await cluster.update(resource, made | {"status": model["status"]}, "status", brief=True)
 
-    async def timed() -> list[float]:
-        await asyncio.gather(*(copy() for _ in range(8)))
-        # Its end shows that the controller has seen them all.
-        return await drive(cluster, "default", stage.kind, stage.row.jobs, None)
-
-    return timed
+    await asyncio.gather(*(copy() for _ in range(8)))
 
 
 SCENES: dict[str, Callable[[Stage], Awaitable[Timed]]] = {
@@ -100,5 +101,4 @@ SCENES: dict[str, Callable[[Stage], Awaitable[Timed]]] = {
     "semaphore": _semaphore,
     "beside": _beside,
     "rescale": _rescale,
-    "copies": _copies,
 }
