@@ -100,7 +100,7 @@ class Lanes(Generic[Item]):
         """Lets the server's queue drain, if there is one and another job is in it."""
         self._pulse.quickest = min(self._pulse.quickest, took)
         if (queued := took - self._pulse.quickest) and self._alone_for() < _MID_WAY_SECONDS:
-            await asyncio.sleep(min(2 * queued, _MID_WAY_SECONDS))
+            await asyncio.sleep(min(queued, _MID_WAY_SECONDS))
 
 
 def _now() -> float:

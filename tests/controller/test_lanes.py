@@ -66,7 +66,7 @@ def test_quick_refusals_do_not_narrow_later_rounds():
 
 
 @pytest.mark.parametrize(
-    ("seconds", "alone_for", "each"), [(0.002, 0, 0.002), (0.005, 1, 0.005), (0.005, 0, 0.011)]
+    ("seconds", "alone_for", "each"), [(0.002, 0, 0.002), (0.005, 1, 0.005), (0.005, 0, 0.008)]
 )
 def test_a_wide_round_pauses_only_if_the_server_queues_while_another_job_is_busy(seconds, alone_for, each):
     async def send(item):
