@@ -106,15 +106,12 @@ class EffectRunner:
     async def _look_up(self, effect: Effect) -> None:
         namespace, _, name = effect.name.rpartition("/")
         namespace = (namespace or self._namespace) if effect.resource.namespaced else ""
-        target, holder = (
-            (effect.resource, namespace, name),
-            self._children.holder(effect.resource, effect.name),
-        )
+        target = effect.resource, namespace, name
+        holder = self._children.holder(effect.resource, effect.name)
         shared, answers = isinstance(effect, Lookup) and effect.shared, self._requests.answers
         if not (shared and (answer := answers.since(target, self._changed_at))):
-            answer = Answer(
-                self._loop.time(), await self._requests.send(partial(find, self._cluster, *target))
-            )
+            asked_at = self._loop.time()
+            answer = Answer(asked_at, await self._requests.send(partial(find, self._cluster, *target)))
             if shared:
                 answers.keep(target, answer)
         if answer.obj or answer.asked_at >= self._holds.doubted_until(effect.resource, effect.name):
