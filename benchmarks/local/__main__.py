@@ -39,9 +39,10 @@ def _saved(folder: Path, job: JSON, suffix: str = ".yaml") -> Path:
     return file
 
 
-def _run(file: Path) -> Work:
+def _run(file: Path, terminal: bool = False) -> Work:
     """A run after the first also removes the one before it, as a user's would."""
-    return framework_ctl("run", "--runtime", "sandbox", "--state-dir", file.with_name("state"), file)
+    state = file.with_name("state")
+    return framework_ctl("run", "--runtime", "sandbox", "--state-dir", state, file, terminal=terminal)
 
 
 def _fan(width: int) -> JSON:
@@ -56,6 +57,7 @@ def _short(folder: Path) -> None:
         _UNIT: python("-c", "import pydantic"),
         "`lint`, one step": framework_ctl("lint", _saved(folder, step)),
         "`run`, one step": _run(_saved(folder, step)),
+        "`run`, one step, on a terminal": _run(_saved(folder, step), terminal=True),
         "`run`, one step, as JSON": _run(_saved(folder, step, ".json")),
         "`run`, a Framework of one task": _run(_saved(folder, task)),
         "`run`, a chain of 10 that pass outputs": _run(

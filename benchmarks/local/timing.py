@@ -1,10 +1,12 @@
 """Times commands, which take turns so that a change in the machine's load touches all alike."""
 
+import os
 import resource
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from statistics import median
 from typing import NamedTuple
@@ -44,9 +46,25 @@ def _run(command: list[str]) -> None:
         raise SystemExit(f"{' '.join(command)} failed:\n{ended.stderr[-2000:]}")
 
 
-def python(*arguments: object) -> Work:
-    return partial(_run, [sys.executable, *map(str, arguments)])
+def _run_on_terminal(command: list[str]) -> None:
+    screen, terminal = os.openpty()
+    with subprocess.Popen(
+        command, stdout=terminal, stderr=terminal, env=os.environ | {"TERM": "xterm"}
+    ) as run:
+        os.close(terminal)
+        shown = b""
+        # A terminal that nobody holds any more answers with an error.
+        with suppress(OSError):
+            while chunk := os.read(screen, 65536):
+                shown += chunk
+    os.close(screen)
+    if run.returncode:
+        raise SystemExit(f"{' '.join(command)} failed:\n{shown[-2000:].decode(errors='replace')}")
 
 
-def framework_ctl(*arguments: object) -> Work:
-    return python("-m", "framework_ctl", *arguments)
+def python(*arguments: object, terminal: bool = False) -> Work:
+    return partial(_run_on_terminal if terminal else _run, [sys.executable, *map(str, arguments)])
+
+
+def framework_ctl(*arguments: object, terminal: bool = False) -> Work:
+    return python("-m", "framework_ctl", *arguments, terminal=terminal)
