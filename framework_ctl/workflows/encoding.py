@@ -59,6 +59,24 @@ def encode(job: WorkflowJob, raw: JSON) -> JSON:
     return body
 
 
+def is_fragile(spec: object) -> bool:
+    """Whether it has a `framework` that Argo's clients would drop. It may be any JSON at all."""
+    left = [spec]
+    while left:
+        value = left.pop()
+        if isinstance(value, list):
+            left += value
+        elif isinstance(value, dict):
+            if _is_bare(value):
+                return True
+            left += (value[key] for key in _HOLDERS if key in value)
+    return False
+
+
+def _is_bare(template: JSON) -> bool:
+    return template.get("framework") is not None and template.get("plugin") is None
+
+
 def _portable(value: Any) -> Any:
     """Each `framework` becomes `plugin.framework`, which Argo's clients keep when they rewrite a Workflow."""
     if not isinstance(value, dict):
@@ -66,7 +84,7 @@ def _portable(value: Any) -> Any:
     moved = value | {key: _portable(value[key]) for key in _HOLDERS if key in value}
     if stored := moved.get("storedTemplates"):
         moved["storedTemplates"] = {key: _portable(template) for key, template in stored.items()}
-    if moved.get("framework") is not None and moved.get("plugin") is None:
+    if _is_bare(moved):
         moved["plugin"] = {"framework": moved.pop("framework")}
     return moved
 

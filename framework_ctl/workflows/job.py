@@ -27,6 +27,8 @@ class WorkflowJob(NamedTuple):
     computed: dict[Hashable, Any]
     # Why the stored spec can't be read. `spec` then holds only its `shutdown`.
     problem: str = ""
+    # The stored spec is in a form that Argo's clients would damage. Any write mends that.
+    fragile: bool = False
 
     @property
     def state(self) -> Phase:

@@ -18,7 +18,7 @@ from framework_ctl.nodes.pods import has_ended, is_starting, pick, trim_metadata
 from framework_ctl.nodes.sighting import Seen
 from framework_ctl.workflows import names
 from framework_ctl.workflows.cleanup import release_abandoned
-from framework_ctl.workflows.encoding import encode
+from framework_ctl.workflows.encoding import encode, is_fragile
 from framework_ctl.workflows.errors import StatusTooLarge
 from framework_ctl.workflows.graph import is_dormant, is_finished, runs_pod
 from framework_ctl.workflows.job import WHOLE, WorkflowJob
@@ -108,6 +108,8 @@ class Workflows:
             "finalizers", ()
         ):
             return None
+        if "nodes" in status and is_fragile(raw.get("spec")):
+            return None
         spec = _mapping(status.get("storedWorkflowTemplateSpec")) | _mapping(raw.get("spec"))
         labels = pick(raw["metadata"].get("labels", {}), (names.ARCHIVING_LABEL,))
         return {
@@ -132,7 +134,7 @@ class Workflows:
             shutdown = _mapping(raw.get("spec")).get("shutdown")
             spec = WorkflowSpec(shutdown=shutdown if shutdown in ("Stop", "Terminate") else "")
             return WorkflowJob(meta, {}, spec, status, {}, str(error)[:2000])
-        return WorkflowJob(meta, written, spec, status, {})
+        return WorkflowJob(meta, written, spec, status, {}, fragile=is_fragile(raw["spec"]))
 
     def reject(self, raw: JSON, error: InvalidObject, now: float) -> JSON | None:
         """A status that outgrew the server ends in order. One that can't be read ends at once."""
@@ -152,7 +154,11 @@ class Workflows:
         return body | {"status": _mapping(raw.get("status")) | body["status"]}
 
     def sync(self, job: WorkflowJob, seen: Seen, now: float) -> Plan[WorkflowJob]:
-        return sync(job, seen, now, self.config, self._ledger)
+        plan = sync(job, seen, now, self.config, self._ledger)
+        # A new Workflow is about to be written anyway.
+        if job.fragile and plan.job.state != Phase.NEW:
+            plan.job, plan.urgent = plan.job._replace(fragile=False), True
+        return plan
 
     def encode(self, job: WorkflowJob, raw: JSON) -> JSON:
         return encode(job, raw)

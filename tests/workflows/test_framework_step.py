@@ -257,6 +257,21 @@ async def test_a_client_that_drops_unknown_fields_breaks_nothing(world):
     assert ((await job.finished())["phase"], len(world.started)) == ("Succeeded", 3)
 
 
+@pytest.mark.parametrize("after", [10, 100], ids=["running", "finished"])
+@in_world
+async def test_a_spec_that_is_applied_again_gets_the_form_that_clients_keep(world, after):
+    written = workflow(gang(role("w", 2, {"seconds": 50})))
+    job = await world.submit(written)
+    await asyncio.sleep(after)
+    before, writes = job.raw, world.link.requests.count(("update", "Workflow"))
+    await job.edit(**written["spec"])
+    assert job.raw["spec"] != before["spec"]
+    await asyncio.sleep(0.1)
+    assert (job.raw["spec"], job.status) == (before["spec"], before["status"])
+    await asyncio.sleep(10)
+    assert world.link.requests.count(("update", "Workflow")) == writes + 1
+
+
 @pytest.mark.parametrize(
     ("size", "words"),
     [
