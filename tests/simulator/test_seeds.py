@@ -77,6 +77,7 @@ SWEEPS = [
         ("stop",),
     ),
     (Scenario(0, [APPROVAL]), ("resume",) * 2),
+    (Scenario(0, [framework()], rates=BEHIND), ("suspend",) * 8),
 ]
 
 
