@@ -1,4 +1,7 @@
-"""Runs each row with each contender in turn, each time on a fresh control plane, and prints medians."""
+"""Runs each row with each contender in turn, each time on a fresh control plane, and prints medians.
+
+In brackets is each figure's ratio to ours: above 1, ours is better.
+"""
 
 import argparse
 import json
@@ -6,7 +9,7 @@ import sys
 import traceback
 from pathlib import Path
 
-from benchmarks.contenders import CONTENDERS
+from benchmarks.contenders import ABOUT, CONTENDERS
 from benchmarks.measure import FIGURES, Figures, measure
 from benchmarks.node import measure_on_node
 from benchmarks.report import table
@@ -16,11 +19,13 @@ from testbed.peers import PeerMissing, peer_path
 
 def _arguments() -> argparse.Namespace:
     rows = (f"  {name:<23}{row.title}{' (only when named)' * row.long}" for name, row in ROWS.items())
-    figures = (f"  {name:<23}{meaning}" for name, meaning in FIGURES.items())
+    contenders, figures = (
+        (f"  {name:<23}{text}" for name, text in each.items()) for each in (ABOUT, FIGURES)
+    )
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,
-        epilog="\n".join(["rows:", *rows, "", "figures:", *figures]),
+        epilog="\n".join(["rows:", *rows, "", "contenders:", *contenders, "", "figures:", *figures]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("rows", nargs="*", metavar="ROW")
@@ -73,7 +78,7 @@ def main() -> int:
             except Exception:
                 failed = True
                 print(f"{row_name} {name} failed:\n{traceback.format_exc()}", file=sys.stderr)
-        title = row.title + (f", scaled by {arguments.scale}" if arguments.scale != 1 else "")
+        title = row.title + (f", with sizes × {arguments.scale}" if arguments.scale != 1 else "")
         print(table(title, runs), end="\n\n", flush=True)
         if arguments.json:
             arguments.json.write_text(json.dumps(results, indent=2))
@@ -81,4 +86,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -72,12 +72,20 @@ def _argo(tuned: bool, initless: bool = False) -> Contender:
     )
 
 
+ABOUT = {
+    "ours": "framework-ctl, on its defaults",
+    "frameworkcontroller": "tuned; with `-defaults` added, as it comes",
+    "argo": "tuned; with `-defaults` added, as it comes",
+    "argo-lean": "tuned, and as if its executor made as few requests as ours: no setting does that",
+    "argo-initless": "tuned, and with pods that have no init container",
+    "job": "Kubernetes' Job controller",
+    "floor": "no controller: the driver makes plain pods",
+}
 CONTENDERS = {
     "ours": Contender(FRAMEWORKS, _ours),
     "frameworkcontroller": _frameworkcontroller(tuned=True),
     "frameworkcontroller-defaults": _frameworkcontroller(tuned=False),
     "argo": _argo(tuned=True),
-    # Not a setting that Argo has: it shows how much of a gain is the controller's, and not the executor's.
     "argo-lean": _argo(tuned=True)._replace(argoexec=False),
     "argo-initless": _argo(tuned=True, initless=True),
     "argo-defaults": _argo(tuned=False),

@@ -29,7 +29,7 @@ Figures = dict[str, float]
 
 # Less is better in each. The server's figures cover all its clients: the floor shows the share of the pods.
 FIGURES = {
-    "seconds": "from the first submission to the last job's end",
+    "seconds": "from the first submission to the last job's end; in `copied` rows, see `restart s`",
     "job delay s": "median time from a job's submission to its end, less its pods' own time",
     "slow delay s": "the same time's 90th percentile",
     "idle delay s": "in `beside`, the small jobs' median before the large one began",
@@ -119,6 +119,9 @@ async def _measure(plane: ControlPlane, row: Row, contender: Contender, timeout:
             **(_memory(controller) if controller else {}),
             "extra starts": extra,
         }
+        if row.scene == "beside":
+            # Its jobs are too unlike for an average.
+            figures = {name: value for name, value in figures.items() if not name.endswith("/job")}
         if row.restart and controller and contender.start:
             # Not killed: the next one would wait for its Lease to run out.
             controller.terminate()
