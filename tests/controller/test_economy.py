@@ -77,10 +77,9 @@ async def test_field_owners_are_kept_only_for_server_side_apply(control_plane, k
         return asyncio.to_thread(control_plane.kubectl, "-n", namespace, *arguments, "-f-", stdin=text)
 
     async def managers(name):
-        async with asyncio.timeout(60):
-            while "status" not in (stored := await kube.get(WORKFLOW, namespace, name)):
-                await asyncio.sleep(0.05)
-        return {each["manager"] for each in stored["metadata"].get("managedFields", ())}
+        async for _, stored in kube.watch(WORKFLOW, namespace, "", ""):
+            if stored["metadata"].get("name") == name and "status" in stored:
+                return {each["manager"] for each in stored["metadata"].get("managedFields", ())}
 
     config = Config()
     async with alongside(Controller(kube, [Workflows(config)], config, namespace=namespace).run()):
