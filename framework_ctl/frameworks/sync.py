@@ -26,7 +26,7 @@ from framework_ctl.frameworks.scale import rescale
 from framework_ctl.frameworks.snapshots import framework_retry, task_deletions
 from framework_ctl.frameworks.task import Gang, Task
 from framework_ctl.nodes import pods
-from framework_ctl.nodes.effects import Delete, Effect
+from framework_ctl.nodes.effects import Delete, Effect, Lookup
 from framework_ctl.nodes.plan import Notice, Plan, Snapshot
 from framework_ctl.nodes.sighting import UNSEEN, Seen, sighting
 from states import framework
@@ -121,6 +121,7 @@ class _FrameworkRun(RetriedAttempt[FrameworkStatus]):
             self.retry_or_complete(None)
         self._time_activity()
         self.hand_over()
+        self._check_owner()
         self.plan.effects += self.companions.effects if self.companions else []
         for task in self.tasks or ():
             task.hand_over()
@@ -128,6 +129,12 @@ class _FrameworkRun(RetriedAttempt[FrameworkStatus]):
         # A pod that an earlier controller never recorded may have come and gone. Its task must hear of it.
         self.plan.blind = self.state in _STARTING and any(pod.gone for pod in self.pods.values())
         self._sweep()
+
+    def _check_owner(self) -> None:
+        """If pods go because their ConfigMap has, and its watch lags, each retry would be collected too."""
+        lost = any(move.trigger == T.LOST for move in self.plan.moves)
+        if lost and self.state in (S.PREPARING, S.RUNNING):
+            self.plan.effects.append(Lookup(CONFIG_MAP, self.name))
 
     def summarize(self) -> None:
         """Brings the conditions and `observedGeneration` up to date."""

@@ -80,6 +80,7 @@ async def test_field_owners_are_kept_only_for_server_side_apply(control_plane, k
         async for _, stored in kube.watch(WORKFLOW, namespace, "", ""):
             if stored["metadata"].get("name") == name and "status" in stored:
                 return {each["manager"] for each in stored["metadata"].get("managedFields", ())}
+        raise TimeoutError(f"{name} did not start")
 
     config = Config()
     async with alongside(Controller(kube, [Workflows(config)], config, namespace=namespace).run()):

@@ -9,7 +9,7 @@ from framework_ctl.api.resources import CONFIG_MAP, FRAMEWORK, POD, TASK_RESULT,
 from framework_ctl.api.times import stamp
 from framework_ctl.controller.children import Children
 from framework_ctl.controller.queue import Rank, WorkQueue
-from testbed.frameworks import code, framework, role
+from testbed.frameworks import code, framework, retries, role
 from testbed.simulator import clients
 from testbed.workflows import dag, from_file, nodes, phases, pod, step, steps, text_of, workflow
 from testbed.world import NAMESPACE, in_world
@@ -360,3 +360,22 @@ async def test_an_unrecorded_pod_that_came_and_went_is_not_started_again(world):
     world.link.intercept = lambda verb, resource, send: send()
     await job.finished()
     assert world.started == ["job-a-0"]
+
+
+@in_world
+async def test_pods_are_not_made_again_and_again_for_a_config_map_that_is_gone(world):
+    watch = world.link.watch
+
+    async def hide_its_deletion(resource, *arguments):
+        async for event in watch(resource, *arguments):
+            if (resource, event.type) == (CONFIG_MAP, "DELETED"):
+                await asyncio.sleep(5)
+            yield event
+
+    world.link.watch = hide_its_deletion
+    await world.restart()
+    job = await world.submit(framework(role(outcome={"seconds": 100}, retryPolicy=retries(0, fancy=True))))
+    await asyncio.sleep(5)
+    await world.delete(CONFIG_MAP, "job-attempt")
+    await job.finished()
+    assert world.link.requests.count(("create", "Pod")) <= 2
