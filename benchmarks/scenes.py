@@ -90,7 +90,8 @@ async def copy_job(stage: Stage) -> None:
     async def copy() -> None:
         for number in numbers:
             made = await cluster.create(resource, model | {"metadata": metadata | {"name": f"copy{number}"}})
-            if resource.status_subresource:
+            # Our definition of Framework has a status subresource, and the peer's has none.
+            if "status" not in made:
                 await cluster.update(resource, made | {"status": model["status"]}, "status", brief=True)
 
     await asyncio.gather(*(copy() for _ in range(8)))
