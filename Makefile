@@ -29,7 +29,7 @@ test: .venv/dev
 test-node: .venv/dev
 	$(BIN)/python -m testbed.node
 
-# The peers' programs are named by PEER_FRAMEWORKCONTROLLER and PEER_ARGO_CONTROLLER.
+# The peers' programs are named by PEER_FRAMEWORKCONTROLLER, PEER_ARGO_CONTROLLER and PEER_ARGOEXEC.
 bench: .venv/dev
 	$(BIN)/python -m benchmarks
 
