@@ -15,7 +15,8 @@ from framework_ctl.cluster.credentials import Credentials, find_credentials
 from framework_ctl.cluster.protocol import Event, Page
 from framework_ctl.cluster.transport import CONNECT_SECONDS, Body, Fence, Transport, status_error
 
-PAGE_SIZE = 500
+# A page is parsed whole, and Python keeps much of the memory that this takes.
+PAGE_SIZE = 100
 # The server gives up on a write after this long, so one that is in doubt can't land much later.
 WRITE_SECONDS = 30
 # A quiet watch carries nothing, not even bookmarks. So the server is told to end it within this time, and
