@@ -53,6 +53,8 @@ _QUIET = 3
 # How long tidying is waited for, unless the row itself took longer. Argo labels only ten pods a second.
 _TIDY_SECONDS = 15
 _BYTES = ("apiserver_request_body_size_bytes", "apiserver_response_sizes", "apiserver_watch_events_sizes")
+# A watch that ends is reported as one long reply too, which would count its events twice.
+_NOT_WATCH = "(?!WATCH).*"
 
 
 def measure(row: Row, contender: Contender, timeout: float) -> Figures:
@@ -160,8 +162,8 @@ def _counters(plane: ControlPlane, row: Row, contender: Contender) -> Figures:
     server, jobs = plane.metrics(), len(row.jobs)
     counters = {
         "requests": server.total("apiserver_request_total"),
-        "answering s": server.total("apiserver_request_duration_seconds_sum", verb="(?!WATCH).*"),
-        "API MB": sum(server.total(f"{name}_sum") for name in _BYTES) / 1e6,
+        "answering s": server.total("apiserver_request_duration_seconds_sum", verb=_NOT_WATCH),
+        "API MB": sum(server.total(f"{name}_sum", verb=_NOT_WATCH) for name in _BYTES) / 1e6,
         "etcd kB/job": plane.etcd_metrics().total("etcd_debugging_mvcc_total_put_size_in_bytes") / 1e3 / jobs,
     }
     if contender.start:
