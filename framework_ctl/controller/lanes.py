@@ -25,9 +25,10 @@ class Company:
         # When the last round of any job but that one began.
         self._other_began = -math.inf
 
-    def begin_round(self, job: Hashable) -> None:
+    def begin_round(self, job: Hashable, first: bool) -> None:
+        """What ran before a job's first round is no company for it."""
         if hash(job) != self._last:
-            self._last, self._other_began = hash(job), self._began
+            self._last, self._other_began = hash(job), -math.inf if first else self._began
         self._began = _now()
 
     def alone_for(self, job: Hashable) -> float:

@@ -72,8 +72,8 @@ class Reconciler(Generic[Job]):
         self._loop = asyncio.get_running_loop()
 
     async def reconcile(self, key: Key) -> Next:
-        self._requests.company.begin_round(key)
         record = self._cache.record(key)
+        self._requests.company.begin_round(key, first=record.activity is None)
         if record.raw is None:
             return await self._clean_up(key, record)
         activity = record.active()

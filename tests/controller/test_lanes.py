@@ -81,8 +81,22 @@ def test_a_job_is_no_company_for_itself():
     async def rounds():
         company = Company()
         for job in ("small", "wide", "wide"):
-            company.begin_round(job)
+            company.begin_round(job, first=False)
             await asyncio.sleep(1)
         assert [company.alone_for(job) for job in ("wide", "small")] == pytest.approx([3, 1])
+
+    run(rounds())
+
+
+def test_only_rounds_since_a_jobs_first_are_company():
+    async def rounds():
+        company = Company()
+        company.begin_round("earlier", first=True)
+        company.begin_round("wide", first=True)
+        assert company.alone_for("wide") == math.inf
+        company.begin_round("later", first=True)
+        assert company.alone_for("wide") == 0
+        company.begin_round("wide", first=False)
+        assert company.alone_for("wide") == 0
 
     run(rounds())
