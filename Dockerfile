@@ -1,5 +1,5 @@
 # One image for the controller and for the executor.
-FROM python:3.11-slim-bookworm
+FROM python:3.15-slim-trixie
 
 # For git artifacts.
 RUN apt-get update \

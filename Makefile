@@ -49,7 +49,7 @@ check: .venv/dev
 
 # Needs uv.
 lock:
-	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+	uv pip compile --quiet --universal --upgrade --python-version 3.15 --no-header --no-annotate \
 		pyproject.toml -o requirements/run.txt
-	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --extra dev \
+	uv pip compile --quiet --universal --upgrade --python-version 3.15 --no-header --no-annotate --extra dev \
 		--constraint requirements/run.txt pyproject.toml -o requirements/dev.txt

@@ -29,7 +29,7 @@ def table(title: str, runs: dict[str, list[Figures]]) -> str:
         ["seconds, each run", *(", ".join(_number(run["seconds"]) for run in runs[name]) for name in medians)]
     ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+    return "\n".join("| " + " | ".join(map(str.ljust, line, widths, strict=True)) + " |" for line in lines)
 
 
 def _number(value: float) -> str:

@@ -39,7 +39,7 @@ class Row(NamedTuple):
     # Whether a real kubelet runs the pods, with each controller's real executor. It needs root.
     node: bool = False
 
-    def scaled(self, factor: float) -> "Row":
+    def scaled(self, factor: float) -> Row:
         """The same shape with fewer jobs, fewer tasks and shorter pods."""
         jobs = self.jobs[: max(1, round(len(self.jobs) * factor))]
         smaller = (

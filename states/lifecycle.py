@@ -96,7 +96,7 @@ class Lifecycle:
         source = obj.state
         try:
             self._machine.events[trigger].trigger(obj)
-        except (MachineError, KeyError, ValueError):
+        except MachineError, KeyError, ValueError:
             raise IllegalMove(f"{self.name} {who}: no edge '{trigger}' from state {source}") from None
         return Move(self.name, who, source, trigger, obj.state, since)
 

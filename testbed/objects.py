@@ -2,11 +2,8 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 from framework_ctl.api.resources import JSON, POD, Resource
-
-T = TypeVar("T")
 
 # Custom kinds that hold anything: one with a status subresource, as Framework has, and one without.
 WIDGET = Resource("testbed.example/v1", "Widget", "widgets", status_subresource=True)
@@ -47,7 +44,7 @@ def manifest(
     return obj
 
 
-async def eventually(check: Callable[[], Awaitable[T]], timeout: float = 60) -> T:
+async def eventually[T](check: Callable[[], Awaitable[T]], timeout: float = 60) -> T:
     """The first true value that `check` gives."""
     async with asyncio.timeout(timeout):
         while True:

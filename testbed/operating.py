@@ -35,7 +35,7 @@ class Running(NamedTuple):
     def metrics(self) -> Metrics:
         return Metrics(self.get("/metrics")[1])
 
-    def ready(self) -> "Running":
+    def ready(self) -> Running:
         self.process.wait_for_line("controller ready")
         return self
 

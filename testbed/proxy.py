@@ -45,7 +45,7 @@ class Proxy:
 class _End(asyncio.Protocol):
     """One socket of a proxied connection."""
 
-    def __init__(self, proxy: Proxy, other: "_End | None" = None) -> None:
+    def __init__(self, proxy: Proxy, other: _End | None = None) -> None:
         self.silent = False
         self.faces_client = other is None
         self._proxy = proxy

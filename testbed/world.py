@@ -67,7 +67,7 @@ class World:
             if not self._running.cancelled():
                 self._running.result()
 
-    async def submit(self, job: JSON) -> "Job":
+    async def submit(self, job: JSON) -> Job:
         resource = FRAMEWORK if job["kind"] == FRAMEWORK.kind else WORKFLOW
         created = await self.store.create(
             resource, job | {"metadata": job["metadata"] | {"namespace": NAMESPACE}}

@@ -4,15 +4,13 @@ import re
 from collections.abc import Iterable
 from functools import reduce
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from framework_ctl.api.errors import InvalidObject, Path, Problem
 from framework_ctl.api.fields import member_type, wire_fields
-
-M = TypeVar("M", bound=BaseModel)
 
 # More than anyone reads at once; each costs a search for a suggestion.
 MAX_PROBLEMS = 100
@@ -45,7 +43,7 @@ _MESSAGES = {
 }
 
 
-def parse(model: type[M], raw: Any, at: Path = ()) -> M:
+def parse[M: BaseModel](model: type[M], raw: Any, at: Path = ()) -> M:
     """Raises `InvalidObject`, with paths that start with `at`. Only the names on the wire are accepted."""
     try:
         return model.model_validate(raw, by_name=False)
@@ -58,7 +56,7 @@ def parse(model: type[M], raw: Any, at: Path = ()) -> M:
         raise InvalidObject(problems) from None
 
 
-def defaults(model: type[M]) -> M:
+def defaults[M: BaseModel](model: type[M]) -> M:
     """Like `model()`, but builds no validators. Not for a model with an `empty()` field, which needs them."""
     nested: dict[str, Any] = {
         name: defaults(factory)

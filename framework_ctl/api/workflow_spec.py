@@ -221,7 +221,7 @@ class _HoldsTemplates(Spec):
 class WorkflowStep(_HoldsTemplates):
     name: str = ""
     template: str = ""
-    inline: "Template | None" = None
+    inline: Template | None = None
     arguments: Arguments = empty()
     template_ref: TemplateRef | None = None
     with_items: list[Any] = Field(default_factory=list)

@@ -62,7 +62,7 @@ def _print(args: argparse.Namespace, place: Place, jobs: list[JobView]) -> None:
     table = [row[columns] for row in (_HEADINGS, *map(_cells, jobs))]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
-        print("   ".join(map(str.ljust, row, widths)).rstrip())
+        print("   ".join(map(str.ljust, row, widths, strict=True)).rstrip())
 
 
 def _cells(job: JobView) -> list[str]:

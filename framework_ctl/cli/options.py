@@ -112,7 +112,7 @@ def state_dir(args: argparse.Namespace) -> Path:
     return Path(args.state_dir or default_state_dir()).expanduser()
 
 
-def settings(args: argparse.Namespace, earlier: "Settings | None" = None) -> "Settings":
+def settings(args: argparse.Namespace, earlier: Settings | None = None) -> Settings:
     from framework_ctl.cli.jobs.session import Settings
     from framework_ctl.local.errors import LocalError
     from framework_ctl.local.runtimes.choice import choose_runtime
@@ -128,7 +128,7 @@ def settings(args: argparse.Namespace, earlier: "Settings | None" = None) -> "Se
     return Settings(runtime, load_config(args.config))
 
 
-def bundle(args: argparse.Namespace, manifests: Sequence["Manifest"], namespace: str = "default") -> "Bundle":
+def bundle(args: argparse.Namespace, manifests: Sequence[Manifest], namespace: str = "default") -> Bundle:
     """Prints the warnings."""
     from framework_ctl.cli.jobs.bundle import prepare
 

@@ -25,7 +25,7 @@ def runtime_note(runtime: str) -> str:
     return f"The image is not used: commands run with this machine's programs, {how}."
 
 
-def report_done(args: argparse.Namespace, place: "Place", jobs: Sequence[JobView], done: str) -> None:
+def report_done(args: argparse.Namespace, place: Place, jobs: Sequence[JobView], done: str) -> None:
     """Says what was done, and where. A command that waits prints its objects at the end instead."""
     for job in jobs:
         print(f"{job.title} {done} {place.label}", file=sys.stderr if args.output else sys.stdout, flush=True)

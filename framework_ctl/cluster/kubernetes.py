@@ -34,7 +34,7 @@ _READ_TIMEOUT = ClientTimeout(connect=CONNECT_SECONDS, sock_read=65)
 @asynccontextmanager
 async def connect(
     kubeconfig: str | None = None, context: str | None = None, *, fence: Fence | None = None
-) -> AsyncIterator["KubernetesCluster"]:
+) -> AsyncIterator[KubernetesCluster]:
     """Raises `ApiError`, with a message for the user, if no server answers or takes the credentials.
 
     `fence` is called just before each write goes out, except a Lease's, and stops it by raising.

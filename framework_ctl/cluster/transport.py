@@ -84,7 +84,7 @@ class Transport:
             raise self._no_reply(error) from error
         return self.parse(data)
 
-    async def stream(self, path: str, idle_seconds: float | None) -> AsyncGenerator[bytes, None]:
+    async def stream(self, path: str, idle_seconds: float | None) -> AsyncGenerator[bytes]:
         timeout = aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=idle_seconds)
         try:
             response = await self._open("GET", path, timeout, None)

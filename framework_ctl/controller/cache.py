@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Generic
 
 from framework_ctl.api.resources import FRAMEWORK, JSON, Resource
 from framework_ctl.controller.children import Children
@@ -12,11 +11,11 @@ from framework_ctl.controller.holds import Holds
 from framework_ctl.controller.informer import Key, key_of, version_of
 from framework_ctl.controller.lanes import Pulse
 from framework_ctl.controller.queue import LULL_SECONDS, WorkQueue
-from framework_ctl.nodes.plan import Child, Job, Kind, Plan, Sharing
+from framework_ctl.nodes.plan import Child, Kind, Plan, Sharing
 
 
 @dataclass(slots=True)
-class Activity(Generic[Job]):
+class Activity[Job]:
     """What is kept only while a job has work, or children."""
 
     parsed: Job | None = None
@@ -39,7 +38,7 @@ class Activity(Generic[Job]):
 
 
 @dataclass(slots=True)
-class Record(Generic[Job]):
+class Record[Job]:
     # None if there is no such job; a digest if it is finished.
     raw: JSON | None = None
     # Also that of its deletion, so that no slower reply brings it back.
@@ -56,7 +55,7 @@ class Record(Generic[Job]):
         return self.activity
 
 
-class JobCache(Generic[Job]):
+class JobCache[Job]:
     def __init__(self, kind: Kind[Job], queue: WorkQueue, deleted: Callable[[Resource, JSON], None]) -> None:
         self.kind = kind
         self.sharing = kind if isinstance(kind, Sharing) else None
@@ -116,7 +115,7 @@ class JobCache(Generic[Job]):
             del self.records[key]
 
 
-class ChildSink(Generic[Job]):
+class ChildSink[Job]:
     """Files each child under its job."""
 
     def __init__(self, cache: JobCache[Job], child: Child) -> None:

@@ -4,9 +4,7 @@ import asyncio
 import math
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
-Item = TypeVar("Item")
 _MOST = 16
 # A round with more effects than this is wide.
 _NARROW = 64
@@ -43,7 +41,7 @@ class Pulse:
     quickest: float = math.inf
 
 
-class Lanes(Generic[Item]):
+class Lanes[Item]:
     """Sends one round's items in order, for as long as `go_on` holds.
 
     `send` returns whether the server carried out a write: nothing else shows how long one takes.

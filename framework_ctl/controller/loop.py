@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, Generic
+from typing import Any
 
 from framework_ctl.api.config import Config
 from framework_ctl.api.errors import ApiError
@@ -16,7 +16,7 @@ from framework_ctl.controller.queue import Rank, WorkQueue
 from framework_ctl.controller.reconciler import Next, Reconciler
 from framework_ctl.controller.reporter import Reporter, about
 from framework_ctl.controller.requests import Requests
-from framework_ctl.nodes.plan import Job, Kind, Notice
+from framework_ctl.nodes.plan import Kind, Notice
 
 log = logging.getLogger(__name__)
 # Timers run on a monotonic clock and deadlines on the wall clock, so long waits are checked now and then.
@@ -60,7 +60,7 @@ class Controller:
             self.ready.set()
 
 
-class KindLoop(Generic[Job]):
+class KindLoop[Job]:
     def __init__(self, controller: Controller, kind: Kind[Job]) -> None:
         cluster, namespace = controller.cluster, controller.namespace
         self._config = controller.config

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 from framework_ctl.api.errors import ApiError, InvalidObject
 from framework_ctl.api.labels import matches, parse_selector
@@ -18,7 +18,7 @@ from framework_ctl.controller.queue import LULL_SECONDS
 from framework_ctl.controller.reporter import Reporter
 from framework_ctl.controller.requests import Requests
 from framework_ctl.nodes.effects import Change, Create, Effect, Lookup
-from framework_ctl.nodes.plan import Job, Notice, Plan, Shedding
+from framework_ctl.nodes.plan import Notice, Plan, Shedding
 from states.lifecycle import Action
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class Pace(NamedTuple):
     rest: float
 
     @classmethod
-    def of(cls, weight: int) -> "Pace":
+    def of(cls, weight: int) -> Pace:
         return cls(0.5 + weight / 1000, 0.5 + weight / 2500, weight / 12_000 if weight > 250 else 0)
 
 
@@ -54,7 +54,7 @@ class UnpermittedEffect(Exception):
     """A sync asked for an effect that no stored state permits."""
 
 
-class Reconciler(Generic[Job]):
+class Reconciler[Job]:
     def __init__(
         self,
         cluster: Cluster,

@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from framework_ctl.api.errors import ApiError
 from framework_ctl.controller.answers import Answers
@@ -13,10 +13,8 @@ from framework_ctl.controller.lanes import Company
 if TYPE_CHECKING:
     from tenacity import RetryCallState
 
-Reply = TypeVar("Reply")
 
-
-def _pause(state: "RetryCallState") -> float:
+def _pause(state: RetryCallState) -> float:
     from tenacity import wait_random_exponential
 
     error = state.outcome.exception() if state.outcome else None
@@ -38,7 +36,7 @@ class Requests:
         self.answers = Answers()
         self.company = Company()
 
-    async def send(self, request: Callable[[], Awaitable[Reply]], *, repeatable: bool = True) -> Reply:
+    async def send[Reply](self, request: Callable[[], Awaitable[Reply]], *, repeatable: bool = True) -> Reply:
         """A request that is not `repeatable` is sent again only if it surely had no effect."""
 
         def worth_retrying(error: BaseException) -> bool:
@@ -63,7 +61,7 @@ class Requests:
         )
         return await retrying(attempt)
 
-    async def _send_once(self, request: Callable[[], Awaitable[Reply]]) -> Reply:
+    async def _send_once[Reply](self, request: Callable[[], Awaitable[Reply]]) -> Reply:
         turn = asyncio.get_running_loop().create_future()
         self._waiting.append(turn)
         self._admit()

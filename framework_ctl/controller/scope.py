@@ -36,7 +36,7 @@ class Scope(NamedTuple):
         parts += [] if self.namespace in ("", lease_namespace) else [f"in-{self.namespace}"]
         return ".".join(parts)
 
-    def shared_kinds(self, other: "Scope") -> frozenset[str]:
+    def shared_kinds(self, other: Scope) -> frozenset[str]:
         if self.namespace and other.namespace and self.namespace != other.namespace:
             return frozenset()
         # Frameworks have no instance ID.

@@ -83,7 +83,7 @@ def _is_tarball(path: Path) -> bool:
     try:
         with gzip.open(path) as file:
             tarfile.TarInfo.frombuf(file.read(tarfile.BLOCKSIZE), "utf-8", "surrogateescape")
-    except (gzip.BadGzipFile, EOFError, zlib.error, tarfile.HeaderError):
+    except gzip.BadGzipFile, EOFError, zlib.error, tarfile.HeaderError:
         return False
     return True
 

@@ -4,8 +4,6 @@ Each member keeps a file in a shared folder locked while it lives, and writes it
 drops the lock of one that is killed, so an unlocked file with no code tells of that too.
 """
 
-from __future__ import annotations
-
 import fcntl
 import os
 import time

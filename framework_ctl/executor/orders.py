@@ -1,7 +1,5 @@
 """What the pod builder asked for, and how the executor says that it failed."""
 
-from __future__ import annotations
-
 import json
 import os
 

@@ -1,7 +1,5 @@
 """Turns a command's stdout and files into Argo's `outputs`."""
 
-from __future__ import annotations
-
 import json
 import os
 import stat
@@ -49,7 +47,7 @@ def read_parameter(name: str, path: str, default: str | None) -> JSON:
             if stat.S_ISFIFO(os.fstat(file.fileno()).st_mode):
                 raise Failure(f"output parameter {name!r}: {path} is a pipe, not a file")
             data = file.read(OUTPUTS_LIMIT + 1) or b""
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         if default is None:
             raise Failure(
                 f"output parameter {name!r}: {path} does not exist, and it has no default"

@@ -1,7 +1,5 @@
 """Runs the step's command as an init process would: signals go on to it, and orphans are reaped."""
 
-from __future__ import annotations
-
 import os
 import select
 import signal
@@ -13,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
 
-    Listener = Callable[[bytes], object]
+type Listener = Callable[[bytes], object]
 
 # How long a process left in the background, such as a `tee`, may go on writing after the command ends.
 _LINGER_SECONDS = 1.0

@@ -74,7 +74,7 @@ def _logins(reference: Reference, folder: Path) -> list[str]:
         host, _, path = address.split("://")[-1].partition("/")
         prefix = "" if path.strip("/") in ("v1", "v2") else path.strip("/")
         wanted, actual = (_HUB_API if host in _HUB_NAMES else host).split("."), reference.registry.split(".")
-        same_host = len(wanted) == len(actual) and all(map(fnmatchcase, actual, wanted))
+        same_host = len(wanted) == len(actual) and all(map(fnmatchcase, actual, wanted, strict=True))
         if same_host and Path(reference.repository).is_relative_to(prefix):
             pair = f"{entry.get('username', '')}:{entry.get('password', '')}"
             found.append((-len(prefix), entry.get("auth") or base64.b64encode(pair.encode()).decode()))

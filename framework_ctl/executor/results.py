@@ -1,7 +1,5 @@
 """Writes the step's WorkflowTaskResult, with no verbs but create and patch."""
 
-from __future__ import annotations
-
 import json
 import os
 import socket
@@ -116,7 +114,7 @@ class Reporter:
 def explanation(reply: bytes) -> str:
     try:
         return str(json.loads(reply)["message"])[:1000]
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return reply[:200].decode(errors="replace")
 
 

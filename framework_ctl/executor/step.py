@@ -1,7 +1,5 @@
 """The executor inside `main`: run the command, then report its outputs, then exit as it did."""
 
-from __future__ import annotations
-
 import json
 import os
 

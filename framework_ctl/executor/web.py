@@ -4,12 +4,10 @@ import ssl
 import time
 from collections.abc import Callable
 from http.client import HTTPException, HTTPResponse
-from typing import Any, TypeVar
+from typing import Any
 from urllib import request
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
-
-T = TypeVar("T")
 
 _PAUSES = (0.2, 1, 3)
 _TIMEOUT_SECONDS = 60
@@ -36,14 +34,14 @@ def open_url(
     return response
 
 
-def with_retries(attempt: Callable[[], T]) -> T:
+def with_retries[T](attempt: Callable[[], T]) -> T:
     for pause in _PAUSES:
         try:
             return attempt()
         except HTTPError as error:
             if error.code < 500 and error.code not in (408, 429):
                 raise
-        except (OSError, HTTPException):
+        except OSError, HTTPException:
             pass
         time.sleep(pause)
     return attempt()

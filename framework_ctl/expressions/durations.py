@@ -19,7 +19,7 @@ class Duration:
     nanoseconds: int
 
     @classmethod
-    def parse(cls, text: str) -> "Duration":
+    def parse(cls, text: str) -> Duration:
         if text in ("0", "+0", "-0"):
             return cls(0)
         if len(text) > 256 or not _DURATION.fullmatch(text):

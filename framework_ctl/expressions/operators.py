@@ -38,7 +38,7 @@ def equal(left: Any, right: Any) -> bool:
     if type(left) is not type(right):
         return type(left) in NUMBERS and type(right) in NUMBERS and left == right
     if type(left) is list:
-        return len(left) == len(right) and all(map(equal, left, right))
+        return len(left) == len(right) and all(map(equal, left, right, strict=True))
     if type(left) is dict:
         return left.keys() == right.keys() and all(equal(left[key], right[key]) for key in left)
     return bool(left == right)

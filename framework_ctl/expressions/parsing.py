@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from .errors import ExpressionError, LimitExceeded, shorten
 from .limits import MAX_NESTING, MAX_SOURCE, too_deep
@@ -10,11 +10,10 @@ from .limits import MAX_NESTING, MAX_SOURCE, too_deep
 if TYPE_CHECKING:
     from lark import Lark
 
-T = TypeVar("T")
 Node = Any  # a lark Tree or Token
 
 
-def cached(build: Callable[[str], T]) -> Callable[[str], T]:
+def cached[T](build: Callable[[str], T]) -> Callable[[str], T]:
     """Remember results for many short texts and a few long ones, which bounds the memory held."""
     short, medium, long = (lru_cache(maxsize=size)(build) for size in (4096, 256, 16))
 
@@ -26,7 +25,7 @@ def cached(build: Callable[[str], T]) -> Callable[[str], T]:
 
 
 @cache
-def _parser(grammar: str) -> "Lark":
+def _parser(grammar: str) -> Lark:
     from lark import Lark
 
     return Lark(grammar, parser="lalr")

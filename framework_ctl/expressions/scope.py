@@ -14,13 +14,8 @@ class Scope(Protocol):
         """Every name. Used only when an expression takes a whole sub-tree as a value."""
 
 
-class _Absent:
-    def __repr__(self) -> str:
-        return "ABSENT"
-
-
 # A variable that is declared but has no value: a plain tag fails on it, an expression sees nil.
-ABSENT: Final = _Absent()
+ABSENT = sentinel("ABSENT")
 
 NOW: Final = "now()"  # seconds since the epoch
 SEED: Final = "seed()"  # any text or number; seeds the random functions

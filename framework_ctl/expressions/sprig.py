@@ -45,7 +45,7 @@ def _int(value: Any) -> int:
             text = re.sub(r"\.0+$", "", value[:80])
             value = int(text, 8 if re.match(r"[-+]?0[0-9]", text) else 0) if text == text.strip() else 0
         return int(value) if -(2**63) <= value < 2**63 else 0
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return 0
 
 

@@ -1,6 +1,6 @@
 """`{{tags}}` in text. There is one pass: a substituted value is data, and is never scanned."""
 
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from .errors import ExpressionError, Unresolved, shorten
 from .limits import check_text, too_deep
@@ -8,8 +8,6 @@ from .scanner import Context, Tag, only_tag, scan, tags_in
 from .scope import Reference, Scope
 
 __all__ = ["Reference", "Unresolved", "references", "render", "render_document", "render_tree", "sole_name"]
-
-T = TypeVar("T")
 
 
 class _Rendering(Context):
@@ -69,7 +67,7 @@ def render(text: str, scope: Scope, *, keep_unresolved: bool = False) -> str:
     return _Rendering(scope, keep_unresolved).text(text) if "{{" in text else text
 
 
-def render_tree(value: T, scope: Scope, *, keep_unresolved: bool = False) -> T:
+def render_tree[T](value: T, scope: Scope, *, keep_unresolved: bool = False) -> T:
     """Render every string and key of a JSON tree. Parts that don't change are shared, not copied."""
     try:
         return cast(T, _Rendering(scope, keep_unresolved).tree(value))

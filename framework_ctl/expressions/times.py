@@ -43,7 +43,7 @@ def zone(name: str) -> tzinfo:
 
     try:
         return ZoneInfo(name)
-    except (KeyError, ValueError, OSError, TypeError, ImportError):
+    except KeyError, ValueError, OSError, TypeError, ImportError:
         raise ExpressionError(f"unknown time zone {shorten(name)!r}") from None
 
 
@@ -145,6 +145,6 @@ def _assemble(found: dict[str, int], location: tzinfo) -> datetime | None:
         moment = datetime(year, month, day, hour, minute, second, microsecond, location)
         if "year_day" in found:
             return moment.replace(month=1, day=1) + timedelta(days=found["year_day"] - 1)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
     return moment

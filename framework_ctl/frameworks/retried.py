@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from framework_ctl.api.framework import RetryPolicySpec
 from framework_ctl.api.framework_options import BackoffSpec
@@ -23,7 +23,6 @@ from states.attempt import AttemptState as S
 from states.attempt import AttemptTrigger as T
 from states.lifecycle import Lifecycle
 
-Status = TypeVar("Status", bound=LifecycleStatus)
 _FAILURES = frozenset([retry.Result.FAILED])
 _DEFAULT_MAX_DELAY = 3600
 # Whether a failure rule's code has the task retried, and whether it has the Framework retried.
@@ -83,7 +82,7 @@ def decide(
     return retry.decide(policy, ending)
 
 
-class RetriedAttempt(Attempt[CompletionStatus], Generic[Status]):
+class RetriedAttempt[Status: LifecycleStatus](Attempt[CompletionStatus]):
     """`status` is copied on its first change, so the stored one is never touched."""
 
     machine: ClassVar[Lifecycle]

@@ -62,7 +62,7 @@ class ApiSockets:
                     f"{head}Content-Length: {len(body)}\r\nConnection: close\r\n\r\n".encode() + body
                 )
                 await writer.drain()
-        except (OSError, asyncio.IncompleteReadError):
+        except OSError, asyncio.IncompleteReadError:
             pass  # The pod went away, or never finished its request.
         finally:
             writer.close()
@@ -108,7 +108,7 @@ async def _read_request(reader: asyncio.StreamReader) -> Request:
         media = headers.get("content-type", "").split(";")[0]
         token = headers.get("authorization", "").removeprefix("Bearer ")
         return Request(method, path, dict(parse_qsl(query)), media, token, await reader.readexactly(length))
-    except (ValueError, asyncio.LimitOverrunError):
+    except ValueError, asyncio.LimitOverrunError:
         raise bad_request("malformed HTTP request") from None
 
 

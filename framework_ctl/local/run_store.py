@@ -20,7 +20,7 @@ JOB_KINDS = (FRAMEWORK, WORKFLOW)
 
 
 @contextmanager
-def open_job(state_dir: Path, job: Job) -> Iterator["RunStore"]:
+def open_job(state_dir: Path, job: Job) -> Iterator[RunStore]:
     """The cluster that holds a job, to read and write, whether or not a process runs it. It runs nothing."""
     folder = StateFolder(state_dir)
     if not (run := folder.run_of(job)):

@@ -1,7 +1,5 @@
 """An object store that behaves as the Kubernetes API server does, in memory or on disk."""
 
-from __future__ import annotations
-
 import asyncio
 import builtins
 import random

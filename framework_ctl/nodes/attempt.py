@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from enum import Enum, auto
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from framework_ctl.api.errors import ApiError
 from framework_ctl.api.resources import JSON, Resource
@@ -16,7 +16,6 @@ from states.attempt import AttemptState as S
 from states.attempt import AttemptTrigger as T
 from states.lifecycle import Action
 
-Outcome = TypeVar("Outcome")
 # How often to ask about a child that the watch does not show.
 _POLL_SECONDS = 5
 
@@ -27,7 +26,7 @@ class Mishap(Enum):
     DELETED = auto()
 
 
-class Attempt(ABC, Generic[Outcome]):
+class Attempt[Outcome](ABC):
     """Decides which trigger to fire. Subclasses say what their child is, and how their status looks."""
 
     resource: ClassVar[Resource]

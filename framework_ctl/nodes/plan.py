@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from typing import Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from framework_ctl.api.errors import InvalidObject
 from framework_ctl.api.resources import JSON, Resource
@@ -11,8 +11,6 @@ from framework_ctl.api.times import stamp
 from framework_ctl.nodes.effects import Effect
 from framework_ctl.nodes.sighting import Seen
 from states.lifecycle import Action, Move
-
-Job = TypeVar("Job")
 
 
 class Notice(NamedTuple):
@@ -44,7 +42,7 @@ class Sample(NamedTuple):
 
 
 @dataclass(slots=True)
-class Plan(Generic[Job]):
+class Plan[Job]:
     # The job as it should be stored: the very object that was synced, if nothing changed.
     job: Job
     now: float
@@ -71,7 +69,7 @@ class Plan(Generic[Job]):
     def __post_init__(self) -> None:
         self.stamp = stamp(self.now)
 
-    def follow(self, draft: "Plan[Job] | None") -> None:
+    def follow(self, draft: Plan[Job] | None) -> None:
         """Takes over what an earlier plan, which this one went on from, has yet to report."""
         if draft:
             self.moves[:0] = draft.moves
@@ -105,7 +103,7 @@ class Child(NamedTuple):
     is_minor: Callable[[JSON], bool] = lambda obj: False
 
 
-class Kind(Protocol[Job]):
+class Kind[Job](Protocol):
     """One kind of job. No method does I/O, reads a clock or changes its arguments."""
 
     resource: Resource

@@ -4,12 +4,10 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-def block_on(
+def block_on[T](
     work: Coroutine[Any, Any, T], new_loop: Callable[[], asyncio.AbstractEventLoop] = asyncio.new_event_loop
 ) -> T:
     """In a thread, since the caller's may have a loop already, as in a notebook. Ctrl-C cancels the work."""

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import orjson
 from pydantic import BaseModel
@@ -18,8 +18,6 @@ from framework_ctl.cli.errors import BadFiles, BadInput
 from framework_ctl.cli.jobs.bundle import Bundle, prepare
 from framework_ctl.cli.manifests import Manifest
 
-M = TypeVar("M", bound=Model)
-
 
 @runtime_checkable
 class HasDict(Protocol):
@@ -32,7 +30,7 @@ Source = str | os.PathLike[str] | Model | JSON | HasDict
 Parameters = Mapping[str, object]
 
 
-def load(path: str | os.PathLike[str], kind: type[M]) -> M:
+def load[M: Model](path: str | os.PathLike[str], kind: type[M]) -> M:
     """The one object of a kind, such as `Workflow`, in a file or folder. Raises `BadInput`."""
     found = manifests.load([path])
     if errors := [finding for finding in check(found) if not finding.warning]:

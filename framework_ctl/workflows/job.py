@@ -1,7 +1,7 @@
 """A Workflow as the controller holds it between syncs."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 from framework_ctl.api.base import ObjectMeta
 from framework_ctl.api.config import Config
@@ -12,7 +12,6 @@ from framework_ctl.api.workflow_spec import Arguments, Parameter, WorkflowSpec
 from framework_ctl.workflows import names
 from states.workflow import Phase
 
-Value = TypeVar("Value")
 # The subject of an effect that the Workflow's own state permits.
 WHOLE = None
 
@@ -66,7 +65,7 @@ class WorkflowJob(NamedTuple):
 
         return self.once("arguments", passed_on)
 
-    def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+    def once[Value](self, key: Hashable, compute: Callable[[], Value]) -> Value:
         if key not in self.computed:
             self.computed[key] = compute()
         return cast(Value, self.computed[key])

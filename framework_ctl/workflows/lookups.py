@@ -20,7 +20,7 @@ class Lookups:
         self._shared = shared
         self._asked: set[tuple[Resource, str]] = set()
 
-    def shared(self) -> "Lookups":
+    def shared(self) -> Lookups:
         """For what a Workflow reads before it has run anything, and so can't have changed itself."""
         return Lookups(self._plan, self._seen, shared=True)
 

@@ -29,7 +29,7 @@ def _entry(text: str) -> JSON:
         entry = orjson.loads(text)
         seconds(entry["creationTimestamp"])
         seconds(entry["lastHitTimestamp"])
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return {}
     return dict(entry)
 

@@ -1,7 +1,5 @@
 """What all parts of one Workflow's sync share, and what describes one template's invocation."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property

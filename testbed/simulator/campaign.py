@@ -18,7 +18,7 @@ class Tally:
     edges: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     injected: Counter[str] = field(default_factory=Counter)
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: Tally) -> None:
         self.runs += other.runs
         self.starts += other.starts
         self.violations |= other.violations

@@ -21,7 +21,7 @@ _ZOMBIE_SECONDS = 60
 
 
 class Process:
-    def __init__(self, group: "Controllers", name: str) -> None:
+    def __init__(self, group: Controllers, name: str) -> None:
         self._group = group
         self._world = world = group.world
         self.link = Link(world, group.wire, name, self.kill)

@@ -71,7 +71,7 @@ class Scenario:
     # The workflow templates that jobs refer to.
     sources: list[JSON] = field(default_factory=list)
 
-    def without_faults(self) -> "Scenario":
+    def without_faults(self) -> Scenario:
         return Scenario(self.seed, self.jobs, self.config, storm=0, sources=self.sources)
 
 

@@ -45,7 +45,7 @@ class Place(ABC):
         """The cluster that has the job."""
 
     @abstractmethod
-    async def submit(self, bundle: "Bundle") -> list[JobView]:
+    async def submit(self, bundle: Bundle) -> list[JobView]:
         """Creates the jobs, and leaves them running."""
 
     @abstractmethod
@@ -112,7 +112,7 @@ class Remote(Place):
     def open(self, job: JobView) -> AbstractContextManager[Cluster]:
         return nullcontext(self._cluster)
 
-    async def submit(self, bundle: "Bundle") -> list[JobView]:
+    async def submit(self, bundle: Bundle) -> list[JobView]:
         from framework_ctl.cli.jobs.bundle import create
 
         return [view_of(raw) for raw in await create(self._cluster, bundle)]
@@ -131,7 +131,7 @@ class Remote(Place):
 class Local(Place):
     label = "on this machine"
 
-    def __init__(self, state_dir: Path, namespace: str, settings: "Settings | None" = None) -> None:
+    def __init__(self, state_dir: Path, namespace: str, settings: Settings | None = None) -> None:
         """`settings` are for the jobs that are submitted."""
         self.folder = StateFolder(state_dir)
         self.namespace = namespace
@@ -173,7 +173,7 @@ class Local(Place):
                 self.on_unreadable(f"{resource.kind.lower()}/{job.name}: {error}")
         return [job for job in jobs if matches(wanted, job.raw["metadata"].get("labels", {}))]
 
-    async def submit(self, bundle: "Bundle") -> list[JobView]:
+    async def submit(self, bundle: Bundle) -> list[JobView]:
         from framework_ctl.cli.jobs.session import Settings, open_session
 
         async with open_session(self.folder.path, self._settings or Settings()) as session:

@@ -51,7 +51,7 @@ class Settings:
         draft.replace(run.settings)
 
     @classmethod
-    def of(cls, run: Run) -> "Settings":
+    def of(cls, run: Run) -> Settings:
         if not run.settings.exists():
             return cls()
         saved = orjson.loads(run.settings.read_bytes())

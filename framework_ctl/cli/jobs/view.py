@@ -34,7 +34,7 @@ class Row:
     host: str = ""
     retries: int = 0
     retry_at: float | None = None
-    children: list["Row"] = field(default_factory=list)
+    children: list[Row] = field(default_factory=list)
     # Its name with those of what holds it, if `name` is clear only inside the tree.
     path: str = ""
 
@@ -42,7 +42,7 @@ class Row:
     def title(self) -> str:
         return self.path or self.name
 
-    def walk(self) -> Iterator["Row"]:
+    def walk(self) -> Iterator[Row]:
         stack = [self]
         while stack:
             yield (row := stack.pop())

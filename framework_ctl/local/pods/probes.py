@@ -24,7 +24,7 @@ async def act(action: JSON, container: JSON, process: Process, timeout: float | 
                 return await asyncio.to_thread(_get, target, container, timeout or _HOOK_REQUEST_SECONDS)
             else:
                 await asyncio.sleep(action["sleep"]["seconds"])
-    except (OSError, StartError, ValueError):
+    except OSError, StartError, ValueError:
         return False
     return True
 

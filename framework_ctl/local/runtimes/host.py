@@ -26,7 +26,7 @@ class HostRuntime:
         if container.get("terminationMessagePath", TERMINATION_LOG) != TERMINATION_LOG:
             raise Unsupported(f"{field}.terminationMessagePath {why}")
 
-    async def start(self, launch: Launch, output: Output) -> "_Process":
+    async def start(self, launch: Launch, output: Output) -> _Process:
         scratch = str(launch.scratch)
         env = {"PATH": self._path, "HOME": scratch, "HOSTNAME": launch.hostname}
         env |= launch.env | {API_SOCKET: str(launch.api_socket)}

@@ -56,7 +56,7 @@ class Spawner:
         cwd: str | Path = "/",
         fds: Sequence[int] = (),
         held_back: bool = False,
-    ) -> "Child":
+    ) -> Child:
         """A child that is not `held_back` by its caller tells the janitor of itself, which costs a fork."""
         reader, writer = os.pipe()
         try:
@@ -88,7 +88,7 @@ class Spawner:
         """Runs in the child before its command does, in case we die before we can tell of it."""
         os.write(self._orders, b"?%d\n" % os.getpid())
 
-    def _forget(self, child: "Child") -> None:
+    def _forget(self, child: Child) -> None:
         self._children.discard(child)
         if self._janitor.returncode is None:
             os.write(self._orders, b"-%d\n" % child.pid)
@@ -97,7 +97,7 @@ class Spawner:
 class Child:
     """A process and its process group, which ends when it does."""
 
-    def __init__(self, popen: "subprocess.Popen[bytes]", pipe: int, output: Output) -> None:
+    def __init__(self, popen: subprocess.Popen[bytes], pipe: int, output: Output) -> None:
         self.pid = popen.pid
         self._popen = popen
         self._pipe = pipe

@@ -47,7 +47,7 @@ class Sandbox:
         self._bwrap = bwrap
 
     @classmethod
-    async def open(cls, spawner: Spawner, state_dir: Path, host_paths: Sequence[Path] | None) -> "Sandbox":
+    async def open(cls, spawner: Spawner, state_dir: Path, host_paths: Sequence[Path] | None) -> Sandbox:
         """Raises `LocalError` where no sandbox can work."""
         sandbox = cls(spawner, await find_bwrap())
         said = bytearray()
@@ -65,7 +65,7 @@ class Sandbox:
     def check(self, container: JSON, field: str) -> None:
         require_command(container, field)
 
-    async def start(self, launch: Launch, output: Output) -> "_Process":
+    async def start(self, launch: Launch, output: Output) -> _Process:
         return _Process(self, launch, container_options(self._host, launch), output)
 
     def spawn(self, options: list[str], argv: Sequence[str], out: Output, fds: Sequence[int] = ()) -> Child:

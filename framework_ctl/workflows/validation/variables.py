@@ -47,7 +47,7 @@ class Visible:
     steps: Siblings | None = None
     tasks: Siblings | None = None
 
-    def plus(self, names: Names) -> "Visible":
+    def plus(self, names: Names) -> Visible:
         return replace(self, names=(*self.names, names))
 
 

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from framework_ctl.api.base import Spec
 from framework_ctl.api.errors import Path
 from framework_ctl.api.fields import wire_names
-
-T = TypeVar("T")
 
 
 def own_fields(model: Spec, path: Path) -> Iterator[tuple[str, Any, Path]]:
@@ -19,7 +17,7 @@ def own_fields(model: Spec, path: Path) -> Iterator[tuple[str, Any, Path]]:
             yield name, getattr(model, name), (*path, wire_name)
 
 
-class Table(Generic[T]):
+class Table[T]:
     """Something to apply to a field, by model and field name. A model inherits its bases' entries."""
 
     def __init__(self, entries: Mapping[tuple[type[Spec], str], T]) -> None:
