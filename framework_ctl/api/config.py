@@ -4,6 +4,7 @@ import re
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
+lazy import re2
 
 from framework_ctl.api.artifacts import ArtifactRepository
 from framework_ctl.api.base import Spec
@@ -13,8 +14,6 @@ from framework_ctl.api.workflow_spec import Metadata, WorkflowSpec
 
 
 def _check_regex(pattern: str) -> str:
-    import re2
-
     quiet = re2.Options()
     quiet.log_errors = False
     try:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import reduce
 from itertools import islice
 from typing import Any
+lazy from difflib import get_close_matches
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -73,8 +74,6 @@ def dump(model: BaseModel) -> dict[str, Any]:
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """A clause to end a message with, naming the known word that was probably meant; or nothing."""
-    from difflib import get_close_matches
-
     by_lower = {name.lower(): name for name in islice(known, _MAX_CANDIDATES)}
     close = get_close_matches(word[:200].lower(), by_lower, n=1, cutoff=0.7)
     return f"; did you mean {by_lower[close[0]]!r}?" if close else ""

@@ -6,12 +6,18 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+lazy import asyncio
+lazy import json
+lazy import tempfile
 
 from framework_ctl.api.errors import ApiError
 from framework_ctl.api.executor_layout import API_SOCKET
 from framework_ctl.api.resources import FRAMEWORK
 from framework_ctl.cli.errors import printable
 from framework_ctl.executor import barrier
+lazy from framework_ctl.cluster.credentials import find_credentials
+lazy from framework_ctl.cluster.kubernetes import KubernetesCluster
+lazy from framework_ctl.cluster.transport import Transport
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -54,14 +60,6 @@ def _client() -> Iterator[barrier.Fetch]:
     if not address and not configured and env.get("KUBERNETES_SERVICE_HOST"):
         yield barrier.fetch_in_pod
         return
-
-    import asyncio
-    import json
-    import tempfile
-
-    from framework_ctl.cluster.credentials import find_credentials
-    from framework_ctl.cluster.kubernetes import KubernetesCluster
-    from framework_ctl.cluster.transport import Transport
 
     async def connect() -> tuple[KubernetesCluster, Transport]:
         with tempfile.NamedTemporaryFile("w") as anonymous:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import orjson
 
@@ -17,9 +17,12 @@ from framework_ctl.api.resources import FRAMEWORK, JSON, WORKFLOW
 from framework_ctl.cli.embedded import Miscased, Tagged, check_embedded
 from framework_ctl.cli.errors import Finding
 from framework_ctl.cli.manifests import Manifest
-
-if TYPE_CHECKING:
-    from framework_ctl.api.workflow_spec import WorkflowSpec
+lazy from framework_ctl.api.framework import FrameworkSpec
+lazy from framework_ctl.api.workflow_kinds import CronWorkflowSpec
+lazy from framework_ctl.api.workflow_spec import WorkflowSpec
+lazy from framework_ctl.cli.framework_checks import errors, warnings
+lazy from framework_ctl.workflows.validation import review
+lazy from framework_ctl.workflows.validation.frameworks import bodies
 
 _TEMPLATE_KINDS = ("WorkflowTemplate", "ClusterWorkflowTemplate")
 _API_VERSIONS = {
@@ -69,12 +72,7 @@ def check(manifests: Sequence[Manifest], *, running: bool = False) -> list[Findi
 def _spec_model(kind: str) -> Any:
     """Only the models of the kinds that are there get imported, for a quick start."""
     if kind == FRAMEWORK.kind:
-        from framework_ctl.api.framework import FrameworkSpec
-
         return FrameworkSpec
-    from framework_ctl.api.workflow_kinds import CronWorkflowSpec
-    from framework_ctl.api.workflow_spec import WorkflowSpec
-
     return CronWorkflowSpec if kind == "CronWorkflow" else WorkflowSpec
 
 
@@ -134,8 +132,6 @@ def _check_object(manifest: Manifest, model: Any, spec: Any) -> Iterator[Problem
     if spec and manifest.kind == FRAMEWORK.kind:
         yield from _check_roles(raw["spec"], ("spec",))
     elif spec:
-        from framework_ctl.workflows.validation.frameworks import bodies
-
         for body, path in bodies(spec, ("spec",)):
             yield from (each for each in _check_roles(body, path) if not isinstance(each, Tagged))
 
@@ -166,8 +162,6 @@ def _check_pod(pod: JSON, path: tuple[str | int, ...]) -> list[Problem]:
 
 
 def _check_framework(manifest: Manifest, spec: Any) -> Iterator[Finding]:
-    from framework_ctl.cli.framework_checks import errors, warnings
-
     yield from map(manifest.finding, islice(errors(spec), MAX_PROBLEMS))
     yield from (manifest.finding(each, warning=True) for each in islice(warnings(spec), MAX_PROBLEMS))
 
@@ -175,8 +169,6 @@ def _check_framework(manifest: Manifest, spec: Any) -> Iterator[Finding]:
 def _check_workflows(
     parsed: list[tuple[Manifest, ObjectMeta | None, Any]], running: bool
 ) -> Iterator[Finding]:
-    from framework_ctl.workflows.validation import review
-
     templates: dict[tuple[str, bool], WorkflowSpec] = {
         (metadata.name, manifest.kind == "ClusterWorkflowTemplate"): spec
         for manifest, metadata, spec in parsed

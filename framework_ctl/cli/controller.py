@@ -21,6 +21,7 @@ from framework_ctl.controller.kinds import kind_named
 from framework_ctl.controller.loop import Controller
 from framework_ctl.controller.monitoring.logs import start_logging
 from framework_ctl.controller.snapshots import SnapshotLog
+lazy from framework_ctl.controller.monitoring.server import serve
 
 log = logging.getLogger(__name__)
 
@@ -112,7 +113,5 @@ async def _control(args: argparse.Namespace, config: Config) -> None:
         log.info("managing %s on %s", duty.scope, cluster.server)
         async with AsyncExitStack() as stack:
             if args.listen:
-                from framework_ctl.controller.monitoring.server import serve
-
                 await stack.enter_async_context(serve(duty, *args.listen))
             await duty.run()

@@ -19,6 +19,7 @@ from framework_ctl.cli.outcome import conclude, runtime_note
 from framework_ctl.cli.screen import Screen, open_screen
 from framework_ctl.local.folder import Job
 from framework_ctl.local.tasks import alongside
+lazy from framework_ctl.cli.jobs.actions import stop
 
 Begin = Callable[[Session], Awaitable[object]]
 
@@ -58,8 +59,6 @@ class _Signals:
     async def stop_when_asked(self, session: Session, screen: Screen) -> None:
         self.graceful = True
         await self._asked.wait()
-        from framework_ctl.cli.jobs.actions import stop
-
         times = "again" if self._interrupted else "twice"
         screen.note(f"Stopping. Pods get their grace period; press Ctrl-C {times} to kill them at once.")
         for job in session.unfinished():

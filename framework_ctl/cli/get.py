@@ -11,6 +11,7 @@ from framework_ctl.cli.jobs.places import Place
 from framework_ctl.cli.printing import FOR_PROGRAMS, print_objects
 from framework_ctl.cli.reaching import add_names, chosen, in_place, say_where
 from framework_ctl.cli.tree import draw
+lazy from framework_ctl.cli.live import console_on, styled
 
 _HEIGHT = 200
 
@@ -36,8 +37,6 @@ async def _get(args: argparse.Namespace, place: Place) -> int:
     for job in jobs:
         lines = draw(job, None if args.all else _HEIGHT, wide=args.output == "wide")
         if sys.stdout.isatty():
-            from framework_ctl.cli.live import console_on, styled
-
             console_on(sys.stdout).print(styled(lines))
         else:
             print("\n".join("".join(text for text, _ in line) for line in lines), flush=True)

@@ -16,6 +16,7 @@ from framework_ctl.cli.installing import applying, rbac
 from framework_ctl.cli.installing.objects import CONFIG_FILE, MANAGED_BY, as_yaml, installation
 from framework_ctl.cluster.protocol import Cluster, find
 from framework_ctl.controller.scope import Scope
+lazy from framework_ctl.cluster.kubernetes import connect
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -93,8 +94,6 @@ def _objects(args: argparse.Namespace, config: Config) -> list[JSON]:
 
 
 async def _install(args: argparse.Namespace, config: Config) -> None:
-    from framework_ctl.cluster.kubernetes import connect
-
     async with connect(args.kubeconfig, args.context) as cluster:
         if not args.crds_only:
             config = await _over_installed(cluster, args, config)

@@ -10,11 +10,13 @@ from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 from typing import NoReturn
+lazy from importlib.metadata import version
 
 from framework_ctl.api.errors import ApiError, InvalidObject
 from framework_ctl.cli import streams
 from framework_ctl.cli.errors import BadFiles, BadInput, Refused, printable
 from framework_ctl.local.errors import LocalError
+lazy from framework_ctl.cli.completion import complete
 
 PROGRAM = "framework-ctl"
 
@@ -103,8 +105,6 @@ def configure_command(name: str, parser: argparse.ArgumentParser) -> ModuleType:
 
 def _dispatch(argv: list[str]) -> int:
     if "_ARGCOMPLETE" in os.environ:
-        from framework_ctl.cli.completion import complete
-
         complete()
     if argv and argv[0] in COMMANDS:
         parser = _Parser(prog=f"{PROGRAM} {argv[0]}", description=COMMANDS[argv[0]])
@@ -121,7 +121,5 @@ def _dispatch(argv: list[str]) -> int:
     if not parser.parse_args(argv).version:
         parser.print_help(sys.stderr)
         return 2
-    from importlib.metadata import version
-
     print(PROGRAM, version(PROGRAM), flush=True)
     return 0

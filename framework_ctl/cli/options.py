@@ -6,17 +6,17 @@ import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from framework_ctl.api.labels import parse_selector
 from framework_ctl.cli.errors import BadInput
 from framework_ctl.cli.jobs.view import JobView
 from framework_ctl.local.folder import default_state_dir
-
-if TYPE_CHECKING:
-    from framework_ctl.cli.jobs.bundle import Bundle
-    from framework_ctl.cli.jobs.session import Settings
-    from framework_ctl.cli.manifests import Manifest
+lazy from framework_ctl.cli.config import load_config
+lazy from framework_ctl.cli.jobs.bundle import Bundle, prepare
+lazy from framework_ctl.cli.jobs.session import Settings
+lazy from framework_ctl.cli.manifests import Manifest
+lazy from framework_ctl.local.errors import LocalError
+lazy from framework_ctl.local.runtimes.choice import choose_runtime
 
 NAME_HELP = "NAME, framework/NAME, workflow/NAME or @latest"
 
@@ -113,25 +113,17 @@ def state_dir(args: argparse.Namespace) -> Path:
 
 
 def settings(args: argparse.Namespace, earlier: Settings | None = None) -> Settings:
-    from framework_ctl.cli.jobs.session import Settings
-    from framework_ctl.local.errors import LocalError
-    from framework_ctl.local.runtimes.choice import choose_runtime
-
     try:
         runtime = choose_runtime(args.runtime or (earlier.runtime if earlier else None))
     except LocalError as error:
         raise BadInput(str(error)) from None
     if not args.config:
         return Settings(runtime, (earlier or Settings()).config)
-    from framework_ctl.cli.config import load_config
-
     return Settings(runtime, load_config(args.config))
 
 
 def bundle(args: argparse.Namespace, manifests: Sequence[Manifest], namespace: str = "default") -> Bundle:
     """Prints the warnings."""
-    from framework_ctl.cli.jobs.bundle import prepare
-
     prepared = prepare(
         manifests,
         parameters=dict(args.parameter),

@@ -4,7 +4,6 @@ import argparse
 import sys
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from framework_ctl.cli import options
 from framework_ctl.cli.errors import printable
@@ -13,9 +12,7 @@ from framework_ctl.cli.jobs.view import FAILURES, JobView
 from framework_ctl.cli.printing import print_objects
 from framework_ctl.cluster.protocol import Cluster
 from framework_ctl.local.runtimes.choice import ENGINES
-
-if TYPE_CHECKING:
-    from framework_ctl.cli.jobs.places import Place
+lazy from framework_ctl.cli.jobs.places import Place
 
 
 def runtime_note(runtime: str) -> str:

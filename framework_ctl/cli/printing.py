@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 import orjson
+lazy import yaml
 
 from framework_ctl.cli.jobs.view import JobView
 
@@ -24,7 +25,5 @@ def print_objects(jobs: Sequence[JobView], form: str, *, as_list: bool = False) 
     if form == "json":
         print(_CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
         return
-    import yaml
-
     # Through JSON, so that parts which are shared don't become YAML aliases.
     yaml.dump(orjson.loads(text), sys.stdout, yaml.CSafeDumper, sort_keys=False)

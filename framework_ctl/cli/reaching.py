@@ -15,6 +15,7 @@ from framework_ctl.cli.jobs.view import JobView
 from framework_ctl.cli.outcome import conclude
 from framework_ctl.cli.screen import open_screen
 from framework_ctl.local.tasks import task_group
+lazy from framework_ctl.cluster.kubernetes import connect
 
 
 @asynccontextmanager
@@ -23,8 +24,6 @@ async def _open_place(args: argparse.Namespace) -> AsyncIterator[Place]:
         settings = options.settings(args) if args.command == "submit" else None
         yield Local(options.state_dir(args), args.namespace or "default", settings)
         return
-    from framework_ctl.cluster.kubernetes import connect
-
     async with connect(args.kubeconfig, args.context) as cluster:
         yield Remote(cluster, cluster.server, args.namespace or cluster.namespace)
 

@@ -14,6 +14,7 @@ from framework_ctl.cli.jobs.output import source_title
 from framework_ctl.cli.jobs.view import JobView, Row
 from framework_ctl.cli.tree import remark
 from framework_ctl.local.tasks import alongside
+lazy from framework_ctl.cli.live import LiveScreen, console_on
 
 _TICK_SECONDS = 0.1
 
@@ -112,11 +113,8 @@ async def open_screen(
     """Live on a terminal, unless `brief`. With `spare_stdout`, the jobs' output goes to stderr too."""
     output = sys.stderr if spare_stdout else sys.stdout
     screen = (_BriefScreen if brief else Screen)(hint, output)
-    if sys.stderr.isatty() and not brief:
-        from framework_ctl.cli.live import LiveScreen, console_on
-
-        if (console := console_on(sys.stderr)).is_interactive:
-            screen = LiveScreen(hint, output, console)
+    if sys.stderr.isatty() and not brief and (console := console_on(sys.stderr)).is_interactive:
+        screen = LiveScreen(hint, output, console)
 
     async def tick() -> None:
         while True:

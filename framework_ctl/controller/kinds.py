@@ -4,6 +4,10 @@ from typing import Any, get_args
 
 from framework_ctl.api.config import Config, JobKind
 from framework_ctl.nodes.plan import Kind
+lazy from framework_ctl.controller.ports import reserve_port
+lazy from framework_ctl.cron.kind import CronWorkflows
+lazy from framework_ctl.frameworks.kind import Frameworks
+lazy from framework_ctl.workflows.kind import Workflows
 
 
 def all_kinds(config: Config) -> list[Kind[Any]]:
@@ -13,14 +17,7 @@ def all_kinds(config: Config) -> list[Kind[Any]]:
 def kind_named(name: JobKind, config: Config) -> Kind[Any]:
     """Only that kind's code gets imported."""
     if name == "Framework":
-        from framework_ctl.controller.ports import reserve_port
-        from framework_ctl.frameworks.kind import Frameworks
-
         return Frameworks(config, reserve_port)
     if name == "Workflow":
-        from framework_ctl.workflows.kind import Workflows
-
         return Workflows(config)
-    from framework_ctl.cron.kind import CronWorkflows
-
     return CronWorkflows(config)

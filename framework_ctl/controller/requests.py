@@ -4,19 +4,21 @@ import asyncio
 import math
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
+
+lazy from tenacity import (
+    AsyncRetrying,
+    RetryCallState,
+    retry_if_exception,
+    stop_after_attempt,
+    wait_random_exponential,
+)
 
 from framework_ctl.api.errors import ApiError
 from framework_ctl.controller.answers import Answers
 from framework_ctl.controller.lanes import Company
 
-if TYPE_CHECKING:
-    from tenacity import RetryCallState
-
 
 def _pause(state: RetryCallState) -> float:
-    from tenacity import wait_random_exponential
-
     error = state.outcome.exception() if state.outcome else None
     asked = error.retry_after if isinstance(error, ApiError) else None
     return min(asked or 0, 30) + wait_random_exponential(multiplier=0.1, max=2)(state)
@@ -49,7 +51,6 @@ class Requests:
             if not worth_retrying(error):
                 raise
             first = [error]
-        from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt
 
         async def attempt() -> Reply:
             if first:

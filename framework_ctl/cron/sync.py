@@ -13,11 +13,12 @@ from framework_ctl.expressions.errors import ExpressionError
 from framework_ctl.nodes.effects import Create, Effect, Lookup, Patch
 from framework_ctl.nodes.plan import Notice, Plan
 from framework_ctl.nodes.sighting import Seen, sighting
-from framework_ctl.workflows.evaluation import evaluate_bool
 from states.cron import CRON
 from states.cron import CronState as S
 from states.cron import CronTrigger as T
 from states.lifecycle import Action
+lazy from framework_ctl.expressions import when
+lazy from framework_ctl.expressions.expr import evaluate_bool
 
 SPEC_ERROR, SUBMISSION_ERROR = "SpecError", "SubmissionError"
 # How late a tick may be with no `startingDeadlineSeconds`: long enough for a change of leader.
@@ -130,8 +131,6 @@ class _Sync:
         elif not setup.spec.when:
             return True
         else:
-            from framework_ctl.expressions import when
-
             try:
                 return when.holds(setup.spec.when, variables(job, self.plan.now))[0]
             except ExpressionError as error:

@@ -12,6 +12,8 @@ from framework_ctl.api.resources import JSON
 from framework_ctl.executor.archives import unpack
 from framework_ctl.executor.locations import Location, NotFound, Raw, Web
 from framework_ctl.executor.orders import Failure
+lazy from framework_ctl.executor.buckets import Bucket
+lazy from framework_ctl.executor.git import Repository
 
 _BUCKETS = ("s3", "gcs", "azure")
 _KINDS = (*_BUCKETS, "http", "artifactory", "git", "raw", "hdfs", "oss", "plugin")
@@ -22,14 +24,10 @@ def locate(artifact: JSON, orders: JSON) -> Location:
     if kind is None:
         raise NotFound("it has no location")
     if kind in _BUCKETS:
-        from framework_ctl.executor.buckets import Bucket
-
         return Bucket(kind, artifact[kind], orders)
     if kind in ("http", "artifactory"):
         return Web(kind, artifact[kind], orders)
     if kind == "git":
-        from framework_ctl.executor.git import Repository
-
         return Repository(kind, artifact[kind], orders)
     if kind == "raw":
         return Raw(kind, artifact[kind], orders)

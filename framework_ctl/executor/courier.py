@@ -16,6 +16,8 @@ from framework_ctl.api import executor_layout as layout
 from framework_ctl.api.resources import JSON
 from framework_ctl.executor.orders import Failure
 from framework_ctl.executor.outputs import OUTPUTS_LIMIT
+lazy from framework_ctl.executor.artifacts import Uploader
+lazy from framework_ctl.executor.results import Reporter
 
 SOCKET = f"{layout.SHARED}/courier.sock"
 # The courier starts just before `main`, and the kubelet restarts it if it dies.
@@ -52,9 +54,6 @@ def _line(message: object) -> bytes:
 def serve(orders: JSON) -> None:
     """Serves until `main` has ended."""
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
-    from framework_ctl.executor.artifacts import Uploader
-    from framework_ctl.executor.results import Reporter
-
     reporter, uploader = Reporter(orders["result"]), Uploader(orders)
 
     def answer(connection: socket.socket) -> None:

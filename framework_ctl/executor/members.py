@@ -8,15 +8,10 @@ import fcntl
 import os
 import time
 from contextlib import suppress
+lazy from collections.abc import Callable, Mapping, Sequence
 
 from framework_ctl.executor.orders import Failure, warn
-from framework_ctl.executor.process import pause, run_command
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
-
-    from framework_ctl.executor.process import Listener
+from framework_ctl.executor.process import Listener, pause, run_command
 
 # The kubelet tries to start a member before its dependents, so one that stays away this long can't start.
 _START_SECONDS = 300

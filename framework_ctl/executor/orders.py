@@ -4,11 +4,7 @@ import json
 import os
 
 from framework_ctl.api import executor_layout as layout
-
-# Importing `typing` would add a tenth to every step's start-up time.
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from framework_ctl.api.resources import JSON
+lazy from framework_ctl.api.resources import JSON  # It imports `typing`: a tenth of a step's start-up.
 
 # The kubelet keeps 12 KiB of termination messages for a whole pod.
 _MESSAGE_LIMIT = 2048

@@ -5,10 +5,7 @@ import os
 import stat
 
 from framework_ctl.executor.orders import Failure
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from framework_ctl.api.resources import JSON
+lazy from framework_ctl.api.resources import JSON
 
 RESULT_LIMIT = 256 * 1024
 # For all of a step's outputs as stored. The API server refuses objects over 1.5 MiB.

@@ -11,6 +11,7 @@ from framework_ctl.api.resources import JSON
 from framework_ctl.executor.archives import pack, walk
 from framework_ctl.executor.artifacts import Uploader, blamed_on
 from framework_ctl.executor.orders import Failure
+lazy from framework_ctl.executor.courier import ask
 
 Upload = Callable[[int, str, int], None]
 
@@ -87,6 +88,4 @@ def _save(artifact: JSON, slot: int, upload: Upload, scratch: str) -> None:
 
 
 def _ask_courier(slot: int, name: str, descriptor: int) -> None:
-    from framework_ctl.executor.courier import ask
-
     ask({"slot": slot, "name": name}, descriptor)

@@ -6,6 +6,8 @@ import shutil
 from framework_ctl.api import executor_layout as layout
 from framework_ctl.api.resources import JSON
 from framework_ctl.executor.step import IMAGE_CONFIG
+lazy from framework_ctl.executor.artifacts import load_inputs
+lazy from framework_ctl.executor.registry import image_command
 
 
 def prepare(orders: JSON) -> None:
@@ -15,11 +17,7 @@ def prepare(orders: JSON) -> None:
         shutil.rmtree(layout.RUNTIME, ignore_errors=True)
         shutil.copytree(layout.IMAGE_RUNTIME, layout.RUNTIME, ignore=unneeded)
     if "lookUp" in orders:
-        from framework_ctl.executor.registry import image_command
-
         with open(IMAGE_CONFIG, "w") as file:
             json.dump({name: image_command(name, layout.PULL_SECRETS) for name in orders["lookUp"]}, file)
     if orders["inputs"]:
-        from framework_ctl.executor.artifacts import load_inputs
-
         load_inputs(orders)

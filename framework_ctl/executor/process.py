@@ -4,12 +4,9 @@ import os
 import select
 import signal
 from _thread import allocate_lock, start_new_thread
+lazy from collections.abc import Callable, Mapping, Sequence
 
 from framework_ctl.executor.orders import Failure
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
 
 type Listener = Callable[[bytes], object]
 

@@ -4,14 +4,12 @@ import json
 import os
 import socket
 import time
-from http.client import HTTPConnection, HTTPException
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+lazy import ssl
 
 from framework_ctl.api import executor_layout as layout
 from framework_ctl.executor.orders import Failure, warn
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from framework_ctl.api.resources import JSON
+lazy from framework_ctl.api.resources import JSON
 
 # Giving up throws finished work away, so this outlasts a restart of the control plane.
 PATIENCE_SECONDS = 300.0
@@ -126,9 +124,6 @@ def connect(headers: dict[str, str]) -> HTTPConnection:
         connection.sock.settimeout(_REQUEST_SECONDS)
         connection.sock.connect(path)
         return connection
-
-    import ssl
-    from http.client import HTTPSConnection
 
     try:
         with open(f"{layout.SERVICE_ACCOUNT}/token") as file:

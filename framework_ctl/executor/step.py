@@ -6,14 +6,16 @@ import os
 from framework_ctl.api import executor_layout as layout
 from framework_ctl.executor.orders import Failure, announce, user_environment
 from framework_ctl.executor.outputs import Tail, check_size, read_parameter
-from framework_ctl.executor.process import hold_signals, run_command
+from framework_ctl.executor.process import Listener, hold_signals, run_command
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from framework_ctl.api.resources import JSON
-    from framework_ctl.executor.packing import LogFile
-    from framework_ctl.executor.process import Listener
-    from framework_ctl.executor.progress import Progress
+# Lazy, so that HTTP and TLS take none of the container's memory while the command runs.
+lazy from framework_ctl.api.resources import JSON
+lazy from framework_ctl.executor.artifacts import load_inputs
+lazy from framework_ctl.executor.courier import ask
+lazy from framework_ctl.executor.members import Member
+lazy from framework_ctl.executor.packing import LogFile, save_outputs
+lazy from framework_ctl.executor.progress import Progress
+lazy from framework_ctl.executor.results import Reporter
 
 IMAGE_CONFIG = f"{layout.SHARED}/image.json"
 _REPORTING = ("captureResult", "parameters", "progress", "outputs", "logs", "result")
@@ -29,27 +31,19 @@ def run_step(orders: JSON, arguments: list[str]) -> int:
         orders = {key: value for key, value in orders.items() if key not in _REPORTING}
     member = None
     if "member" in orders:
-        from framework_ctl.executor.members import Member
-
         member = Member(**orders["member"])
     command = _full_command(orders, arguments)
     if orders.get("inputs"):
-        from framework_ctl.executor.artifacts import load_inputs
-
         load_inputs(orders)
 
     stdout = Tail()
     listeners: dict[int, list[Listener]] = {1: [stdout.write] if orders.get("captureResult") else [], 2: []}
     log = progress = None
     if orders.get("logs"):
-        from framework_ctl.executor.packing import LogFile
-
         log = LogFile(orders["scratch"])
         for listening in listeners.values():
             listening.append(log.write)
     if orders.get("progress"):
-        from framework_ctl.executor.progress import Progress
-
         progress = Progress(orders["scratch"], lambda value: _report(orders, None, value))
         environment[b"ARGO_PROGRESS_FILE"] = progress.path.encode()
 
@@ -76,11 +70,8 @@ def conclude(
     progress: Progress | None = None,
 ) -> int:
     """Saves the artifacts, reports, and gives the container's exit code."""
-    if orders.get("outputs") or log:
-        from framework_ctl.executor.packing import save_outputs
-
-        if saved := save_outputs(orders, log, problems, failed=code != 0):
-            outputs["artifacts"] = saved
+    if (orders.get("outputs") or log) and (saved := save_outputs(orders, log, problems, failed=code != 0)):
+        outputs["artifacts"] = saved
     if "result" in orders:
         try:
             _report(orders, outputs, progress.finish() if progress else None)
@@ -133,12 +124,7 @@ def _collect(orders: JSON, stdout: Tail, problems: list[str], *, failed: bool) -
 
 
 def _report(orders: JSON, outputs: JSON | None, progress: str | None) -> None:
-    # Imported late, so that HTTP and TLS take none of the container's memory while the command runs.
     if orders.get("courier"):
-        from framework_ctl.executor.courier import ask
-
         ask({"outputs": outputs, "progress": progress})
     else:
-        from framework_ctl.executor.results import Reporter
-
         orders.setdefault("reporter", Reporter(orders["result"])).report(outputs, progress)

@@ -13,6 +13,7 @@ from .parsing import Node
 from .scanner import Context, Tag, fill
 from .scope import Reference
 from .variables import lookup
+lazy from .sprig import SPRIG
 
 Run = Callable[[Context], Any]
 _CONSTANTS = {"true": True, "false": False, "nil": None}
@@ -251,8 +252,6 @@ class Compiler:
         elif name in self.bound:
             start = self._pointer(name)
         elif name == "sprig" and trailers and trailers[0].data == "method":
-            from .sprig import SPRIG
-
             token, arguments = trailers[0].children
             start = self._apply(f"sprig.{token}", _find(str(token), SPRIG, "sprig."), arguments.children)
             trailers = trailers[1:]

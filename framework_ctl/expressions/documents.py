@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
+lazy from hashlib import sha256
 
 import yaml
 
@@ -79,8 +80,6 @@ def _plan(text: str) -> list[str | Tag | _Quoted]:
 
 
 def _digest(text: str) -> str:
-    from hashlib import sha256
-
     return sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
 
 

@@ -1,6 +1,7 @@
 """What this package raises: ExpressionError and nothing else."""
 
 from collections.abc import Iterable
+lazy from difflib import get_close_matches
 
 
 class ExpressionError(Exception):
@@ -38,6 +39,4 @@ def shorten(text: str, length: int = 120) -> str:
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, if any is near."""
-    from difflib import get_close_matches
-
     return "".join(f"; did you mean {near}?" for near in get_close_matches(name[:64], list(known), 1))

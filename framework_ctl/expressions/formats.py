@@ -5,10 +5,12 @@ import math
 from datetime import UTC, datetime
 from json.encoder import encode_basestring
 from typing import Any
+lazy from decimal import Decimal
 
 from .durations import Duration
 from .errors import ExpressionError
 from .limits import MAX_NESTING, too_deep
+lazy from .times import format_time
 
 _HTML = {char: f"\\u{ord(char):04x}" for char in "<>&\u2028\u2029"}
 _TYPES = {type(None): "nil", bool: "bool", int: "int", float: "float", str: "string", list: "array"}
@@ -121,8 +123,6 @@ def _float(value: float, low: int, high: int) -> str:
     """The shortest digits; with an exponent unless it lies in range(low, high)."""
     if 1e-4 <= abs(value) < 1e6 or not value:
         return repr(value).removesuffix(".0")
-    from decimal import Decimal
-
     number = Decimal(repr(value)).normalize()
     if low <= number.adjusted() < high:
         return f"{number:f}"
@@ -130,8 +130,6 @@ def _float(value: float, low: int, high: int) -> str:
 
 
 def _layout(moment: datetime, layout: str) -> str:
-    from .times import format_time
-
     return format_time(moment, layout)
 
 

@@ -16,6 +16,7 @@ from .operators import NUMBERS, between, binary, boolean, equal, position, shift
 from .scanner import Context
 from .scope import NOW
 from .times import format_time, parse_time, zone
+lazy from .paths import query
 
 RFC3339 = "2006-01-02T15:04:05Z07:00"
 _LAYOUTS = ("2006-01-02", "15:04:05", "2006-01-02 15:04:05", RFC3339, "02 Jan 06 15:04 MST")
@@ -138,8 +139,6 @@ def parse_json(context: Context, text: str) -> Any:
 
 
 def _jsonpath(context: Context, text: str, path: str) -> Any:
-    from .paths import query
-
     return query(context, parse_json(context, text), path)
 
 
@@ -147,7 +146,7 @@ def _unix(moment: datetime, unit: int) -> int:
     return between(moment, datetime.fromtimestamp(0, UTC)).nanoseconds // unit
 
 
-BUILTINS = table(
+BUILTINS: dict[str, Function] = table(
     len=("=a", len),
     type=("=a", type_name),
     abs=("n", lambda number: wrap(abs(number))),
@@ -211,7 +210,7 @@ BUILTINS = table(
 )
 
 # Of times and durations; the receiver is the first argument.
-METHODS = table(
+METHODS: dict[str, Function] = table(
     Hours=("d", lambda span: span.nanoseconds / 3600e9),
     Minutes=("d", lambda span: span.nanoseconds / 60e9),
     Seconds=("d", lambda span: span.nanoseconds / 1e9),

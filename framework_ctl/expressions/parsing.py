@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from lark import Lark, Tree, UnexpectedCharacters, UnexpectedToken
 
 from .errors import ExpressionError, LimitExceeded, shorten
 from .limits import MAX_NESTING, MAX_SOURCE, too_deep
-
-if TYPE_CHECKING:
-    from lark import Lark
 
 Node = Any  # a lark Tree or Token
 
@@ -26,8 +25,6 @@ def cached[T](build: Callable[[str], T]) -> Callable[[str], T]:
 
 @cache
 def _parser(grammar: str) -> Lark:
-    from lark import Lark
-
     return Lark(grammar, parser="lalr")
 
 
@@ -38,8 +35,6 @@ def check_length(text: str, limit: int = MAX_SOURCE) -> None:
 
 def parse(grammar: str, text: str) -> Node:
     """The syntax tree, which is shallow enough to walk by recursion."""
-    from lark import Tree, UnexpectedCharacters, UnexpectedToken
-
     try:
         tree = _parser(grammar).parse(text)
     except UnexpectedCharacters as error:

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
+lazy import re2
+
 from .errors import ExpressionError, shorten
 from .limits import MAX_PATTERN, Budget
 from .parsing import check_length
@@ -11,8 +13,6 @@ from .parsing import check_length
 
 @lru_cache(maxsize=64)
 def compile_pattern(pattern: str) -> Any:
-    import re2
-
     check_length(pattern, MAX_PATTERN)
     options = re2.Options()
     options.log_errors = False

@@ -9,6 +9,7 @@ from .formats import to_text
 from .limits import Budget, check_text
 from .parsing import cached, check_length
 from .scope import ABSENT, Reference, Scope
+lazy from .expr import references, tag_text
 
 _ROOTS = "inputs|outputs|steps|tasks|workflow|item|pod|node|lastRetry|cronworkflow|resourcesDuration"
 # Variables of metrics. Other template languages use such words too, so with no value they stay.
@@ -43,8 +44,6 @@ class Tag(NamedTuple):
 
     def text(self, context: Context) -> str:
         if self.is_expression:
-            from .expr import tag_text
-
             return tag_text(self.body, context)
         name = self.body
         if "{{" in name:
@@ -62,8 +61,6 @@ class Tag(NamedTuple):
 
     def references(self) -> Iterator[Reference]:
         if self.is_expression:
-            from .expr import references
-
             yield from references(self.body)
         elif "{{" in self.body:
             yield Reference(self.body.partition("{{")[0].rpartition(".")[0], prefix=True)

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from datetime import datetime, tzinfo
 from typing import NamedTuple
 
+lazy from cronsim import CronSim, CronSimError
+
 from .durations import SECOND, Duration
 from .errors import ExpressionError, shorten, suggestion
 from .parsing import check_length
@@ -37,8 +39,6 @@ class Calendar(NamedTuple):
     zone: tzinfo
 
     def after(self, moment: int, origin: int) -> float:
-        from cronsim import CronSim
-
         ticks = (tick.timestamp() for tick in CronSim(self.fields, datetime.fromtimestamp(moment, self.zone)))
         # From inside a repeated hour, the library first gives that hour's earlier ticks.
         return next((tick for tick in ticks if tick > moment), math.inf)
@@ -96,8 +96,6 @@ def parse_schedule(text: str, timezone: str = "") -> Schedule | None:
 
 
 def _calendar(fields: list[str], location: tzinfo) -> Calendar | None:
-    from cronsim import CronSim, CronSimError
-
     if len(fields) != len(_FIELDS):
         raise ExpressionError(f"expected 5 fields ({', '.join(_FIELDS)}), got {len(fields)}")
     *date, weekday = (_field(name, text) for name, text in zip(_FIELDS, fields, strict=True))

@@ -6,6 +6,7 @@ from .errors import ExpressionError, Unresolved, shorten
 from .limits import check_text, too_deep
 from .scanner import Context, Tag, only_tag, scan, tags_in
 from .scope import Reference, Scope
+lazy from .documents import substitute
 
 __all__ = ["Reference", "Unresolved", "references", "render", "render_document", "render_tree", "sole_name"]
 
@@ -79,8 +80,6 @@ def render_document(text: str, scope: Scope, *, keep_unresolved: bool = False) -
     """Render JSON or YAML text. A value inside a quoted or block string stays inside that string."""
     if "{{" not in text or only_tag(text):
         return render(text, scope, keep_unresolved=keep_unresolved)
-    from .documents import substitute
-
     return substitute(text, _Rendering(scope, keep_unresolved).tag)
 
 

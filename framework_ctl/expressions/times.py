@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+lazy from zoneinfo import ZoneInfo
 
 from .errors import ExpressionError, shorten
 
@@ -39,8 +40,6 @@ def zone(name: str) -> tzinfo:
     """A zone by its IANA name. `Local` is UTC, so that results are the same on every machine."""
     if name in ("", "UTC", "Local"):
         return UTC
-    from zoneinfo import ZoneInfo
-
     try:
         return ZoneInfo(name)
     except KeyError, ValueError, OSError, TypeError, ImportError:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 
 import orjson
+lazy import re2
 
 from framework_ctl.api.config import ContainerPattern, IntRange, PodFailure, PodPattern
 from framework_ctl.api.framework_status import (
@@ -128,8 +129,6 @@ def _match_texts(pattern: PodPattern | ContainerPattern, name: str, source: JSON
         ("message", pattern.message_regex, source.get("message", "")),
     ):
         if regex is not None:
-            import re2
-
             if (found := re2.search(regex, text)) is None:
                 return None
             if found.group() or field == "name":

@@ -13,6 +13,8 @@ from framework_ctl.api.executor_layout import RESOURCE_ACCESS
 from framework_ctl.api.resources import JSON, POD, Resource
 from framework_ctl.local.errors import bad_request
 from framework_ctl.local.store import Store
+lazy from framework_ctl.api.workflow_kinds import WORKFLOW_TEMPLATE
+lazy from framework_ctl.workflows.merge import strategic_merge
 
 PATH = re.compile(r"/(?:api/(v1)|apis/([^/]+/[^/]+))/namespaces/([^/]+)/([^/]+)(?:/([^/]+))?")
 _DISCOVERY = re.compile(r"/api/(v1)|/apis/([^/]+/[^/]+)")
@@ -21,8 +23,6 @@ _DISCOVERY = re.compile(r"/api/(v1)|/apis/([^/]+/[^/]+)")
 @cache
 def _served() -> dict[Resource, list[str]]:
     """With kubectl's short names. Nothing here would act on a Job, a Deployment or a Service."""
-    from framework_ctl.api.workflow_kinds import WORKFLOW_TEMPLATE
-
     return {
         resources.CONFIG_MAP: ["cm"],
         resources.SECRET: [],
@@ -126,8 +126,6 @@ def _discover(path: str) -> JSON | None:
 
 
 def _strategic(resource: Resource, old: JSON, patch: JSON) -> JSON:
-    from framework_ctl.workflows.merge import strategic_merge
-
     if resource.api_version != "v1":
         raise ApiError(415, "UnsupportedMediaType", f"a {resource.kind} takes no strategic merge patch")
     if lists := patch.get("metadata", {}).keys() & {"finalizers", "ownerReferences"}:

@@ -23,6 +23,8 @@ from framework_ctl.local.runtimes.protocol import Runtime
 from framework_ctl.local.runtimes.sandbox import Sandbox
 from framework_ctl.local.store import POLL_SECONDS
 from framework_ctl.local.tasks import alongside
+lazy from framework_ctl.local.runtimes.engine import Engine
+lazy from framework_ctl.local.runtimes.engine_api import connect
 
 
 @asynccontextmanager
@@ -54,9 +56,6 @@ async def embedded(
         stack.push_async_callback(sockets.close)
         open_sandbox = partial(Sandbox.open, spawner, folder.path, host_paths)
         if runtime in ENGINES:
-            from framework_ctl.local.runtimes.engine import Engine
-            from framework_ctl.local.runtimes.engine_api import connect
-
             api = await stack.enter_async_context(connect(runtime, spawner, lock))
             engine: Runtime = Engine(api, spawner, open_sandbox)
         else:

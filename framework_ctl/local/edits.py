@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+lazy import jsonpatch
+
 from framework_ctl.api.errors import ApiError
 from framework_ctl.api.resources import JSON, LEASE, POD, Propagation, Resource
 from framework_ctl.api.times import seconds, stamp
@@ -110,8 +112,6 @@ def _merged(target: Any, patch: Any) -> Any:
 def patched(old: JSON, patch: JSON | Sequence[JSON]) -> JSON:
     if isinstance(patch, dict):
         return dict(_merged(old, patch))
-    import jsonpatch
-
     try:
         result: JSON = jsonpatch.apply_patch(old, list(patch))
     except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError) as error:

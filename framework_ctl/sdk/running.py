@@ -22,6 +22,7 @@ from framework_ctl.local.runtimes.choice import choose_runtime
 from framework_ctl.sdk.blocking import block_on
 from framework_ctl.sdk.result import Result, result_of
 from framework_ctl.sdk.sources import Parameters, Source, bundle_of
+lazy from framework_ctl.cluster.kubernetes import connect
 
 Folder = str | os.PathLike[str]
 
@@ -78,8 +79,6 @@ async def _reach(where: Kubernetes | Local) -> AsyncIterator[Place]:
     if isinstance(where, Local):
         yield where
         return
-    from framework_ctl.cluster.kubernetes import connect
-
     kubeconfig = None if where.kubeconfig is None else os.fspath(where.kubeconfig)
     if "" in (kubeconfig, where.context):
         raise BadInput("a context or kubeconfig must not be empty")

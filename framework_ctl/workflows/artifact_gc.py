@@ -21,6 +21,8 @@ from framework_ctl.workflows.merge import patched
 from framework_ctl.workflows.pod_verdict import pod_verdict
 from framework_ctl.workflows.record import Record, condition
 from states.lifecycle import Action
+lazy from framework_ctl.workflows.action_pod import attach_action
+lazy from framework_ctl.workflows.executor_pod import MAIN, Duties
 
 _ON_COMPLETION, _ON_DELETION = "OnWorkflowCompletion", "OnWorkflowDeletion"
 _PER_POD = 500
@@ -136,9 +138,6 @@ def _marked_deleted(job: WorkflowJob, batch: list[tuple[NodeStatus, JSON, JSON]]
 
 
 def _pod(job: WorkflowJob, name: str, batch: list[tuple[NodeStatus, JSON, JSON]], config: Config) -> JSON:
-    from framework_ctl.workflows.action_pod import attach_action
-    from framework_ctl.workflows.executor_pod import MAIN, Duties
-
     meta, rule = job.meta, batch[0][2]
     given = rule.get("podMetadata", {})
     instance = {names.INSTANCE_LABEL: config.instance_id} if config.instance_id else {}

@@ -12,8 +12,8 @@ from framework_ctl.expressions.scope import Scope
 from framework_ctl.expressions.tags import render, render_tree, sole_name
 from framework_ctl.workflows import names
 from framework_ctl.workflows.errors import StepError
-from framework_ctl.workflows.evaluation import evaluate
 from framework_ctl.workflows.lookups import Lookups
+lazy from framework_ctl.expressions.expr import evaluate
 
 # The object stores, with the fields that name an object and its bucket, and a repository's pattern for keys.
 _STORES = {

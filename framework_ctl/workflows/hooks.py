@@ -7,10 +7,10 @@ from framework_ctl.api.workflow_spec import Arguments, LifecycleHook, WorkflowSt
 from framework_ctl.expressions.scope import Scope
 from framework_ctl.workflows.calls import fail
 from framework_ctl.workflows.errors import FAULTS
-from framework_ctl.workflows.evaluation import evaluate_bool
 from framework_ctl.workflows.graph import is_fulfilled
 from framework_ctl.workflows.run import Call, Run
 from states.workflow import COMPLETED, Phase
+lazy from framework_ctl.expressions.expr import evaluate_bool
 
 _HOOKED = NodeFlag(hooked=True)
 

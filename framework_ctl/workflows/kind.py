@@ -34,6 +34,7 @@ from states.attempt import AttemptState
 from states.lifecycle import Action
 from states.node import NODE
 from states.workflow import COMPLETED, GROUP, Phase
+lazy from framework_ctl.workflows.framework_child import trim_framework
 
 _ANNOTATIONS = (
     names.NODE_ID,
@@ -61,8 +62,6 @@ def _trim_pod(pod: JSON) -> JSON:
 
 
 def _trim_framework(framework: JSON) -> JSON:
-    from framework_ctl.workflows.framework_child import trim_framework
-
     return trim_framework(framework, _child_metadata(framework))
 
 

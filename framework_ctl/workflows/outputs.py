@@ -10,7 +10,7 @@ from framework_ctl.expressions.scope import Scope
 from framework_ctl.expressions.tags import render, render_tree
 from framework_ctl.workflows.artifacts import resolve_artifact
 from framework_ctl.workflows.errors import StepError
-from framework_ctl.workflows.evaluation import evaluate
+lazy from framework_ctl.expressions.expr import evaluate
 
 
 def collect_outputs(template: Template, scope: Scope) -> JSON | None:

@@ -20,6 +20,9 @@ from framework_ctl.workflows.loops import whole_number
 from framework_ctl.workflows.merge import patched, strategic_merge
 from framework_ctl.workflows.run import Frame
 from framework_ctl.workflows.scopes import Layer
+lazy from framework_ctl.workflows.action_pod import attach_action
+lazy from framework_ctl.workflows.container_set_pod import attach_container_set
+lazy from framework_ctl.workflows.framework_builder import FrameworkBuilder
 
 SCRIPT_PATH = "/argo/staging/script"
 _SCRIPT = "framework-ctl/script"
@@ -44,8 +47,6 @@ def build_child(frame: Frame) -> JSON:
     """The step's pod, or its Framework. Raises InvalidObject."""
     try:
         if frame.template.framework_body is not None:
-            from framework_ctl.workflows.framework_builder import FrameworkBuilder
-
             return FrameworkBuilder(frame).build()
         return PodBuilder(frame).build()
     except FAULTS as error:
@@ -75,8 +76,6 @@ class PodBuilder:
         metadata["annotations"][names.TRAITS] = " ".join(kind for kind, has in kinds.items() if has)
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
         if template.container_set:
-            from framework_ctl.workflows.container_set_pod import attach_container_set
-
             return attach_container_set(
                 pod,
                 render_tree(self.template["containerSet"].get("retryStrategy"), self.scope),
@@ -86,8 +85,6 @@ class PodBuilder:
         if not any(container.get("name") == MAIN for container in spec["containers"]):
             raise StepError("podSpecPatch removed the container main")
         if action:
-            from framework_ctl.workflows.action_pod import attach_action
-
             return attach_action(pod, action, duties, config.executor)
         return attach_executor(pod, duties, config.executor)
 

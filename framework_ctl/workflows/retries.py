@@ -11,7 +11,6 @@ from framework_ctl.expressions.scope import Scope
 from framework_ctl.expressions.tags import render
 from framework_ctl.workflows.calls import succeed
 from framework_ctl.workflows.errors import StepError
-from framework_ctl.workflows.evaluation import evaluate_bool
 from framework_ctl.workflows.graph import UNSUCCESSFUL, is_finished
 from framework_ctl.workflows.loops import whole_number
 from framework_ctl.workflows.run import Frame, Limit, earliest
@@ -19,6 +18,7 @@ from framework_ctl.workflows.scopes import Layer
 from framework_ctl.workflows.templates import retry_strategy
 from states import retry
 from states.retry import Result
+lazy from framework_ctl.expressions.expr import evaluate_bool
 
 _RETRIED = {
     "Always": frozenset([Result.FAILED, Result.ERROR]),

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from framework_ctl.api.config import Config
 from framework_ctl.api.resources import JSON
@@ -21,9 +21,7 @@ from framework_ctl.workflows.lookups import Lookups
 from framework_ctl.workflows.memo import MemoCaches
 from framework_ctl.workflows.scopes import Globals, Layer, own_variables
 from framework_ctl.workflows.templates import Library, Resolved
-
-if TYPE_CHECKING:
-    from framework_ctl.workflows.pod_step import PodStep
+lazy from framework_ctl.workflows.pod_step import PodStep
 
 
 class Limit(NamedTuple):

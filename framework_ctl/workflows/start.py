@@ -14,7 +14,6 @@ from framework_ctl.workflows import names
 from framework_ctl.workflows.artifact_gc import hold_for_collection
 from framework_ctl.workflows.artifacts import find_repository
 from framework_ctl.workflows.errors import FAULTS, NotYet, StepError
-from framework_ctl.workflows.evaluation import evaluate
 from framework_ctl.workflows.graph import Graph
 from framework_ctl.workflows.inputs import written_value
 from framework_ctl.workflows.job import WorkflowJob
@@ -27,6 +26,7 @@ from framework_ctl.workflows.scopes import Globals
 from framework_ctl.workflows.templates import Library
 from framework_ctl.workflows.validation import validate
 from states.workflow import Phase
+lazy from framework_ctl.expressions.expr import evaluate
 
 # All that a Workflow may set where it must come from a template: none of it shapes a pod.
 _ALLOWED_BESIDE_A_TEMPLATE = {

@@ -3,23 +3,17 @@
 from collections.abc import Mapping
 from functools import partial
 
-from tenacity import retry, retry_if_exception, stop_after_attempt, wait_random_exponential
-
-from framework_ctl.api.errors import ApiError
 from framework_ctl.api.parsing import parse, suggest
 from framework_ctl.api.resources import FRAMEWORK, JSON
 from framework_ctl.cli.errors import BadInput, Refused
+from framework_ctl.cli.jobs.conflicts import until_written
 from framework_ctl.cli.jobs.following import reread
 from framework_ctl.cli.jobs.view import JobView, view_of
 from framework_ctl.cluster.protocol import Cluster
-
-# For an edit that reads the job and writes it whole, while the controller writes too.
-until_written = retry(
-    retry=retry_if_exception(lambda error: isinstance(error, ApiError) and error.status in (409, 429)),
-    wait=wait_random_exponential(0.02, 1),
-    stop=stop_after_attempt(20),
-    reraise=True,
-)
+lazy from framework_ctl.api.framework import FrameworkSpec
+lazy from framework_ctl.cli.jobs.retrying import rewritten
+lazy from framework_ctl.workflows.errors import StepError
+lazy from framework_ctl.workflows.rewrites import NotSupplied, resumed
 
 
 def _require_unfinished(job: JobView) -> None:
@@ -60,10 +54,6 @@ async def resume(cluster: Cluster, job: JobView, values: Mapping[str, str] | Non
             raise Refused(f"{job.title} has no steps whose outputs could be supplied")
         start = {"executionType": "Start"} if job.spec.get("executionType") == "Create" else {}
         return await _patch(cluster, job, {"suspend": None, **start})
-    from framework_ctl.cli.jobs.retrying import rewritten
-    from framework_ctl.workflows.errors import StepError
-    from framework_ctl.workflows.rewrites import NotSupplied, resumed
-
     try:
         body = rewritten(job, partial(resumed, values=values), without=["suspend"])
     except StepError as error:
@@ -74,8 +64,6 @@ async def resume(cluster: Cluster, job: JobView, values: Mapping[str, str] | Non
 
 async def scale(cluster: Cluster, job: JobView, counts: Mapping[str, int]) -> JobView:
     """Sets the number of tasks in roles, by their names."""
-    from framework_ctl.api.framework import FrameworkSpec
-
     if job.resource != FRAMEWORK:
         raise BadInput(f"{job.title} has no roles; only a Framework can be scaled")
     _require_unfinished(job)

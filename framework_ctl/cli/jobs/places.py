@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 from framework_ctl.api.errors import ApiError
 from framework_ctl.api.labels import matches, parse_selector
@@ -18,10 +18,8 @@ from framework_ctl.cluster.protocol import Cluster
 from framework_ctl.local.errors import LocalError
 from framework_ctl.local.folder import Job, StateFolder
 from framework_ctl.local.run_store import RunStore, open_job
-
-if TYPE_CHECKING:
-    from framework_ctl.cli.jobs.bundle import Bundle
-    from framework_ctl.cli.jobs.session import Settings
+lazy from framework_ctl.cli.jobs.bundle import SUPPORTING, Bundle, as_new, create
+lazy from framework_ctl.cli.jobs.session import Settings, finalize, open_session
 
 Action = Callable[[Cluster, JobView], Awaitable[JobView]]
 _BOTH = (FRAMEWORK, WORKFLOW)
@@ -113,8 +111,6 @@ class Remote(Place):
         return nullcontext(self._cluster)
 
     async def submit(self, bundle: Bundle) -> list[JobView]:
-        from framework_ctl.cli.jobs.bundle import create
-
         return [view_of(raw) for raw in await create(self._cluster, bundle)]
 
     async def _get(self, job: Job) -> JobView:
@@ -144,8 +140,6 @@ class Local(Place):
         return bool((run := self.folder.run_of(key_of_job(job))) and run.running)
 
     def supporting(self, job: JobView) -> list[JSON]:
-        from framework_ctl.cli.jobs.bundle import SUPPORTING, as_new
-
         with self.open(job) as store:
             objects = [raw for resource in SUPPORTING for raw in store.objects(resource)]
         return [as_new(raw) for raw in objects if not raw["metadata"].get("ownerReferences")]
@@ -174,8 +168,6 @@ class Local(Place):
         return [job for job in jobs if matches(wanted, job.raw["metadata"].get("labels", {}))]
 
     async def submit(self, bundle: Bundle) -> list[JobView]:
-        from framework_ctl.cli.jobs.session import Settings, open_session
-
         async with open_session(self.folder.path, self._settings or Settings()) as session:
             jobs = await session.create(bundle)
         await self.run_in_background(jobs[0])
@@ -187,8 +179,6 @@ class Local(Place):
             changed = await action(store, job)
             if changed.deleted:
                 if store.peek(*key_of_job(job)) and not store.run.running:
-                    from framework_ctl.cli.jobs.session import finalize
-
                     await finalize(self.folder, key_of_job(job))
                 store.remove_if_unused()
                 return changed

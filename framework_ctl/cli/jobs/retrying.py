@@ -13,8 +13,8 @@ from framework_ctl.api.framework_status import TaskAttemptStatus, TaskStatus
 from framework_ctl.api.resources import FRAMEWORK, JSON, POD, TASK_RESULT, Resource
 from framework_ctl.api.times import stamp
 from framework_ctl.cli.errors import Refused
-from framework_ctl.cli.jobs.actions import until_written
 from framework_ctl.cli.jobs.bundle import endings, started_anew
+from framework_ctl.cli.jobs.conflicts import until_written
 from framework_ctl.cli.jobs.following import reread
 from framework_ctl.cli.jobs.view import JobView, view_of
 from framework_ctl.cluster.protocol import Cluster

@@ -22,6 +22,7 @@ from framework_ctl.local.run_store import RunStore
 from framework_ctl.local.store import Change
 from framework_ctl.local.tasks import alongside
 from framework_ctl.workflows.names import INSTANCE_LABEL, OUTPUT_TASK
+lazy from framework_ctl.cli.jobs.retrying import recover, retry
 
 # Called with a job, one of its pods, a container's name and a line of output.
 OnOutput = Callable[[JobView, JSON, str, bytes], None]
@@ -143,8 +144,6 @@ class Session:
 
     async def retry(self, job: JobView) -> None:
         """Readies a job that failed or was cut off, and the jobs that were cut off with it, for `finish`."""
-        from framework_ctl.cli.jobs.retrying import recover, retry
-
         for each in self.unfinished():
             if not each.stopping:
                 await recover(self.cluster, each)

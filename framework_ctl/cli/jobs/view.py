@@ -9,6 +9,8 @@ from typing import ClassVar, NamedTuple
 from framework_ctl.api.resources import FRAMEWORK, JSON, WORKFLOW, Resource
 from states.lifecycle import Lifecycle
 from states.retry import Rule
+lazy from framework_ctl.cli.jobs.framework_view import FrameworkView
+lazy from framework_ctl.cli.jobs.workflow_view import WorkflowView
 
 KINDS = {FRAMEWORK.kind: FRAMEWORK, WORKFLOW.kind: WORKFLOW}
 FAILURES = ("Failed", "Error")
@@ -152,9 +154,5 @@ class JobView(ABC):
 def view_of(raw: JSON, *, attended: bool = True, deleted: bool = False) -> JobView:
     """Only the models of the job's own kind get imported."""
     if raw["kind"] == FRAMEWORK.kind:
-        from framework_ctl.cli.jobs.framework_view import FrameworkView
-
         return FrameworkView(raw, attended=attended, deleted=deleted)
-    from framework_ctl.cli.jobs.workflow_view import WorkflowView
-
     return WorkflowView(raw, attended=attended, deleted=deleted)

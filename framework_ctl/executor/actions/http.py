@@ -12,6 +12,8 @@ from framework_ctl.api.resources import JSON
 from framework_ctl.executor.actions.task import Task, Unmet
 from framework_ctl.executor.orders import Failure, read_secret, warn
 from framework_ctl.executor.outputs import RESULT_LIMIT, as_text
+lazy from framework_ctl.expressions.errors import ExpressionError
+lazy from framework_ctl.expressions.expr import evaluate_bool
 
 _DEFAULT_SECONDS = 30
 _BODY_LIMIT = 16 << 20
@@ -55,9 +57,6 @@ def act(task: Task) -> None:
 
 
 def _holds(condition: str, scope: JSON) -> bool:
-    from framework_ctl.expressions.errors import ExpressionError
-    from framework_ctl.expressions.expr import evaluate_bool
-
     try:
         return evaluate_bool(condition, scope)
     except ExpressionError as error:

@@ -5,6 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+lazy import jq
+lazy import jsonpath
+
 from framework_ctl.api.resources import JSON
 
 _QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
@@ -16,8 +19,6 @@ _STEP = re.compile(rf"""{_QUOTED}|\[\]|\b\d+\.\d+\b(?=\s*\))|(\.\.?)((?:\\.|[^\s
 def query(obj: JSON, source: JSON) -> str:
     """Raises ValueError."""
     if program := source.get("jqFilter"):
-        import jq
-
         return "\n".join(map(_text, jq.all(program, obj))).strip()
     # Text and actions alternate.
     pieces = _ACTION.split(source.get("jsonPath", ""))
@@ -67,8 +68,6 @@ def _render(parts: list[Any], root: JSON, current: Any) -> Iterator[str]:
 
 
 def _find(path: str, value: Any) -> list[Any]:
-    import jsonpath
-
     def quoted(step: re.Match[str]) -> str:
         if not step[2]:
             return "[0]" if step[0] == "[]" else step[0].replace("\\.", ".")

@@ -7,6 +7,8 @@ from pathlib import Path
 from framework_ctl.api.resources import JSON
 from framework_ctl.executor.orders import Failure
 from framework_ctl.executor.packing import LogFile
+lazy from framework_ctl.expressions.errors import ExpressionError
+lazy from framework_ctl.expressions.expr import evaluate, to_text
 
 
 class Unmet(Failure):
@@ -43,9 +45,6 @@ class Task:
 
     def fill_by_expression(self, scope: JSON) -> None:
         def value_of(source: JSON) -> str:
-            from framework_ctl.expressions.errors import ExpressionError
-            from framework_ctl.expressions.expr import evaluate, to_text
-
             try:
                 if (value := evaluate(source.get("expression", ""), self.variables | scope)) is None:
                     raise ValueError("its expression has no value")

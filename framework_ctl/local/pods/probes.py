@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import closing
+lazy import http.client
+lazy import ssl
 
 from framework_ctl.api.resources import JSON
 from framework_ctl.local.pods.references import ADDRESS
@@ -48,9 +50,6 @@ def _address(target: JSON, container: JSON) -> tuple[str, int]:
 
 
 def _get(target: JSON, container: JSON, timeout: float) -> bool:
-    import http.client
-    import ssl
-
     host, port = _address(target, container)
     connection = http.client.HTTPConnection(host, port, timeout=timeout)
     if target.get("scheme") == "HTTPS":  # A kubelet does not check the certificate either.

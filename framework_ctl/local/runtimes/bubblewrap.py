@@ -7,6 +7,8 @@ import shutil
 import sys
 from pathlib import Path
 
+lazy import rattler
+
 from framework_ctl.local.errors import LocalError
 from framework_ctl.local.files import cache_folder
 
@@ -33,8 +35,6 @@ async def find_bwrap() -> str:
 
 
 async def _install(prefix: Path) -> None:
-    import rattler
-
     prefix.mkdir(parents=True, exist_ok=True)
     with (prefix / "lock").open("w") as lock:
         await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)

@@ -11,11 +11,10 @@ import framework_ctl
 from framework_ctl.local.files import cache_folder, remove_tree
 from framework_ctl.local.runtimes.processes import Spawner
 from framework_ctl.local.runtimes.protocol import StartError
+lazy from framework_ctl.executor.runtime import own_modules
 
 
 async def portable_executor(spawner: Spawner) -> Path:
-    from framework_ctl.executor.runtime import own_modules
-
     digest = hashlib.sha256(f"{sys.prefix} {sys.version}".encode())
     for module in sorted(own_modules()):
         digest.update(module.read_bytes())

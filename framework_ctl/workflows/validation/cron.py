@@ -11,6 +11,8 @@ from framework_ctl.api.workflow_spec import LifecycleHook, WorkflowStep
 from framework_ctl.expressions.errors import ExpressionError
 from framework_ctl.workflows.validation.report import Report
 from framework_ctl.workflows.validation.variables import Names, Visible, check_variables
+lazy from framework_ctl.expressions.schedules import MAX_SCHEDULES, parse_schedule
+lazy from framework_ctl.expressions.times import zone
 
 _NAMES = ("name", "namespace", "labels.*", "annotations.*", "lastScheduledTime", "failed", "succeeded")
 _VISIBLE = Visible((Names(f"cronworkflow.{name}" for name in _NAMES),))
@@ -31,9 +33,6 @@ def check_cron(report: Report, spec: CronWorkflowSpec, path: Path) -> None:
 
 
 def _check_schedules(report: Report, spec: CronWorkflowSpec, path: Path) -> None:
-    from framework_ctl.expressions.schedules import MAX_SCHEDULES, parse_schedule
-    from framework_ctl.expressions.times import zone
-
     def passes(at: Path, read: Callable[[], object]) -> bool:
         try:
             if read() is None:

@@ -9,6 +9,7 @@ from framework_ctl.api.parsing import parse
 from framework_ctl.api.workflow_spec import Template
 from framework_ctl.workflows.validation.report import Report
 from framework_ctl.workflows.validation.walk import Table
+lazy from framework_ctl.api.framework_template import FrameworkTemplate, with_tags_filled
 
 _STAND_INS: dict[Any, Any] = {int: 1, float: 1, bool: False}
 _BODIES = Table({(Template, "framework"): False, (Template, "plugin"): True})
@@ -25,8 +26,6 @@ def body_path(template: Template, path: Path) -> Path:
 
 
 def check_framework(report: Report, template: Template, path: Path) -> None:
-    from framework_ctl.api.framework_template import FrameworkTemplate, with_tags_filled
-
     path = body_path(template, path)
     unknown: set[Path] = set()
 

@@ -14,6 +14,7 @@ from framework_ctl.expressions.errors import ExpressionError
 from framework_ctl.expressions.scope import Reference
 from framework_ctl.workflows.validation.report import Report
 from framework_ctl.workflows.validation.walk import Table, own_fields
+lazy from framework_ctl.expressions import expr, when
 
 # Argo accepts an unknown plain tag under these roots, so it gets only a warning.
 _TOLERATED = ("retries", "lastRetry", "node", "outputs", "cronworkflow", "resourcesDuration")
@@ -52,14 +53,10 @@ class Visible:
 
 
 def _when(source: str) -> Iterable[Reference]:
-    from framework_ctl.expressions import when
-
     return when.check(source)
 
 
 def _expression(source: str) -> Iterable[Reference]:
-    from framework_ctl.expressions import expr
-
     # Tags are substituted before the expression is read, so only they can be checked now.
     return tags.references(source) if "{{" in source else expr.references(source)
 
