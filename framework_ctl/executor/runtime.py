@@ -19,23 +19,14 @@ import framework_ctl
 
 _PACKAGE = Path(framework_ctl.__file__).parent
 _UNUSED_PACKAGES = {
-    *(
-        "__pycache__",
-        "site-packages",
-        "dist-packages",
-        "lib-dynload",
-        "test",
-        "unittest",
-        "idlelib",
-        "tkinter",
-    ),
-    *("turtledemo", "lib2to3", "distutils", "ensurepip", "venv", "pydoc_data", "xml", "xmlrpc", "sqlite3"),
-    *("curses", "dbm", "ctypes", "multiprocessing", "wsgiref", "_pyrepl"),
+    *("__pycache__", "test", "unittest", "idlelib", "tkinter", "turtledemo", "ensurepip", "venv", "dbm"),
+    *("pydoc_data", "xml", "xmlrpc", "sqlite3", "curses", "ctypes", "multiprocessing", "wsgiref"),
+    *("_pyrepl", "profiling"),
 }
 _EXTENSIONS = (
-    *("_json", "_socket", "_ssl", "_hashlib", "_blake2", "_sha2", "_sha512", "_random", "_struct", "_bisect"),
-    *("_heapq", "_queue", "_datetime", "_contextvars", "_opcode", "_posixsubprocess", "array", "binascii"),
-    *("fcntl", "grp", "math", "select", "unicodedata", "zlib"),
+    *("_json", "_socket", "_ssl", "_hashlib", "_blake2", "_sha2", "_random", "_struct", "_bisect", "_heapq"),
+    *("_queue", "_posixsubprocess", "array", "binascii", "fcntl", "grp", "math", "_math_integer", "select"),
+    *("unicodedata", "zlib"),
 )
 _OWN_MODULES = (
     "__init__.py",
@@ -59,7 +50,7 @@ def assemble(folder: Path) -> None:
     (folder / "bin/python._pth").write_text("".join(f"../lib/{name}\n" for name in search))
     _zip_standard_library(library / "stdlib.zip")
     for name in _EXTENSIONS:
-        # Some are built in, and some belong to other versions of Python.
+        # Some builds of Python have them built in.
         if (spec := importlib.util.find_spec(name)) and spec.has_location and spec.origin:
             binaries.append(Path(spec.origin))
             shutil.copy(spec.origin, library / "extensions")
