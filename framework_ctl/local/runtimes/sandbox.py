@@ -100,7 +100,7 @@ class _Process:
         self.exited = self._child.exited
 
     def _hear(self, data: bytes) -> None:
-        self._first_words = self._first_words or data[:1024]
+        self._first_words += data[: 1024 - len(self._first_words)]  # bubblewrap writes a line in pieces.
         self._output(data)
 
     def start_error(self) -> str | None:
