@@ -98,7 +98,8 @@ class Reconciler[Job]:
         activity = record.active()
         plan.follow(activity.draft)
         pace = Pace.of(plan.weight)
-        wakes = [] if plan.wake_at is None else [self._loop.time() + plan.wake_at - plan.now]
+        # The difference comes first, or rounding would turn "now" into a timer.
+        wakes = [] if plan.wake_at is None else [self._loop.time() + (plan.wake_at - plan.now)]
         effects, waiting = self._split(job, plan.effects)
 
         wrote = False

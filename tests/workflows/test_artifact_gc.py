@@ -85,3 +85,16 @@ async def test_a_retry_waits_for_the_collector_of_the_last_run(world):
     assert (await job.finished())["phase"] == "Succeeded"
     _, collector, again = world.kubelet.starts[:3]
     assert collector.ended is not None and collector.ended <= again.started
+
+
+@in_world
+async def test_the_collector_follows_the_end_with_no_timer(world):
+    """A local run ends once nothing is queued. Its store answers at once, as this one does."""
+    world.link = world.store
+    await world.restart()
+    for count in range(1, 21):
+        await asyncio.sleep(count / 7)
+        await world.run(workflow(MAKE, name=f"wf{count}", artifactGC=ON_COMPLETION))
+        for _ in range(100):
+            await asyncio.sleep(0)
+        assert any(name.startswith(f"wf{count}-artgc-") for name in world.names(POD))
