@@ -9,7 +9,7 @@ import subprocess
 import sys
 import sysconfig
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib import metadata
 from pathlib import Path
 
@@ -28,6 +28,7 @@ BARE = "testbed.example/bare:1"
 EXECUTOR = "testbed.example/executor:1"
 ARGOEXEC = "testbed.example/argoexec:1"
 
+PYTHON_ENV = ["PATH=/usr/local/bin", "LD_LIBRARY_PATH=/usr/local/lib"]
 _ACTION_LIBRARIES = (
     "aiohttp",
     "google-re2",
@@ -97,36 +98,48 @@ def argoexec_image(program: Path) -> Image:
     return Image({"/bin/argoexec": program, "/tmp/": ""}, Entrypoint=["argoexec"], Env=["PATH=/bin"])
 
 
-def _installation() -> dict[str, Path | bytes | str]:
-    """This Python and what actions import, where the Dockerfile has them."""
-    library = Path(sysconfig.get_path("stdlib"))
+def installed_paths(distribution: metadata.Distribution) -> set[Path]:
+    tops = {each.parts[0] for each in distribution.files or ()} - {"..", "__pycache__"}
+    return {Path(str(distribution.locate_file(top))) for top in tops}
+
+
+def python_with(packages: Iterable[Path]) -> dict[str, Path]:
+    """This Python and those packages, where the Dockerfile has them. The image needs `PYTHON_ENV`."""
+    library, python = Path(sysconfig.get_path("stdlib")), Path(sys.executable).resolve()
     home = f"/usr/local/lib/{library.name}"
-    skipped = ("site-packages", "test", "idlelib", "ensurepip", "lib2to3", "tkinter", "config-")
+    skipped = ("site-packages", "dist-packages", "test", "idlelib", "ensurepip", "tkinter", "config-")
     files = {f"{home}/{each.name}": each for each in library.iterdir() if not each.name.startswith(skipped)}
-    files["/usr/local/bin/python"] = Path(sys.executable).resolve()
-    files[f"{home}/site-packages/framework_ctl"] = Path(framework_ctl.__file__).parent
+    files |= {f"{home}/site-packages/{each.name}": each for each in packages}
+    binaries = [so for each in files.values() for so in (each, *each.rglob("*.so")) if so.suffix == ".so"]
+    listing = subprocess.run(["ldd", python, *binaries], capture_output=True, text=True).stdout
+    for arrow, path in set(re.findall(r"(=> )?(/\S+) \(0x", listing)):
+        # The loader has a fixed path.
+        files[f"/usr/local/lib/{Path(path).name}" if arrow else path] = Path(path).resolve()
+    return files | {"/usr/local/bin/python": python}
+
+
+def _action_packages() -> set[Path]:
+    paths = {Path(framework_ctl.__file__).parent}
     wanted, seen = set(_ACTION_LIBRARIES), set()
     while wanted:
         seen.add(name := wanted.pop())
         found = metadata.distribution(name)
-        for top in {each.parts[0] for each in found.files or ()} - {"..", "__pycache__"}:
-            files[f"{home}/site-packages/{top}"] = Path(str(found.locate_file(top)))
+        paths |= installed_paths(found)
         needs = map(Requirement, found.requires or ())
         wanted |= {each.name for each in needs if not each.marker or each.marker.evaluate()} - seen
-    binaries = [so for each in files.values() for so in (each, *each.rglob("*.so")) if so.suffix == ".so"]
-    listing = subprocess.run(["ldd", sys.executable, *binaries], capture_output=True, text=True).stdout
-    return {**files, **{path: Path(path).resolve() for path in re.findall(r"(/\S+) \(0x", listing)}}
+    return paths
 
 
 def standard_images(busybox: Path, scratch: Path) -> dict[str, Image]:
     assemble(scratch / "runtime")
-    authorities = {"/etc/ssl/certs/ca-certificates.crt": Path(certifi.where())}
+    executor = {
+        IMAGE_RUNTIME: scratch / "runtime",
+        "/etc/ssl/certs/ca-certificates.crt": Path(certifi.where()),
+    }
     program = {"/cat": busybox, "/cp": "cat"}
     return {
         PAUSE: busybox_image(busybox, Entrypoint=["sh", "-c", "trap exit TERM; sleep 99999 & wait"]),
         BUSYBOX: busybox_image(busybox, Cmd=["sh"]),
         BARE: Image(program | {"/greeting": b"hello\n"}, Entrypoint=["/cat"], Cmd=["/greeting"]),
-        EXECUTOR: Image(
-            {IMAGE_RUNTIME: scratch / "runtime", **authorities, **_installation()}, User="65532:65532"
-        ),
+        EXECUTOR: Image(executor | python_with(_action_packages()), Env=PYTHON_ENV, User="65532:65532"),
     }
