@@ -143,11 +143,19 @@ def _from_service_account() -> Credentials:
         raise _unusable(source, error) from error
 
 
+def _has_content(file: Path) -> bool:
+    """Only a missing file is passed over: to skip an unreadable one could choose another cluster."""
+    try:
+        return bool(file.read_bytes().strip())
+    except FileNotFoundError:
+        return False
+
+
 def _from_kubeconfig(paths: str, context: str | None) -> Credentials:
     source = f"the kubeconfig {paths}"
     files = [Path(path).expanduser() for path in paths.split(os.pathsep) if path]
     try:
-        files = [file for file in files if file.exists() and file.read_bytes().strip()]
+        files = [file for file in files if _has_content(file)]
         if not files:
             raise ValueError("the file is missing or empty")
         merged: Any = kube_config.KubeConfigMerger(os.pathsep.join(map(str, files)))  # type: ignore[no-untyped-call]

@@ -49,7 +49,7 @@ def walk(path: Path) -> Iterator[Path]:
         for child in sorted(path.iterdir()):
             if child.is_file() or (child.is_dir() and not child.is_symlink()):
                 yield from walk(child)
-            elif child.is_symlink():
+            elif stat.S_ISLNK(child.lstat().st_mode):  # Raises for what may not be looked at.
                 raise Failure(
                     f"{child} is a link to a folder or to nothing, which only a tar archive can hold"
                 )

@@ -1,6 +1,7 @@
 """Saves a step's output artifacts and its log, from inside `main`."""
 
 import itertools
+import os
 import tempfile
 import threading
 from collections.abc import Callable
@@ -54,7 +55,7 @@ def save_outputs(orders: JSON, log: LogFile | None, problems: list[str], *, fail
             with blamed_on(f"output artifact {artifact['name']!r}"):
                 if log and slot == len(orders["outputs"]):
                     upload(slot, "", log.descriptor())
-                elif Path(artifact["path"]).exists():
+                elif _exists(artifact["path"]):
                     _save(artifact, slot, upload, orders["scratch"])
                 elif failed or artifact.get("optional"):
                     continue
@@ -64,6 +65,15 @@ def save_outputs(orders: JSON, log: LogFile | None, problems: list[str], *, fail
         except Failure as error:
             problems.append(str(error))
     return saved
+
+
+def _exists(path: str) -> bool:
+    """Unlike `Path.exists`, it does not take what it may not look at for missing."""
+    try:
+        os.stat(path)
+    except FileNotFoundError, NotADirectoryError:
+        return False
+    return True
 
 
 def _save(artifact: JSON, slot: int, upload: Upload, scratch: str) -> None:

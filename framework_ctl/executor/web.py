@@ -3,6 +3,7 @@
 import ssl
 import time
 from collections.abc import Callable
+from functools import cache
 from http.client import HTTPException, HTTPResponse
 from typing import Any
 from urllib import request
@@ -23,13 +24,21 @@ class _Redirects(request.HTTPRedirectHandler):
         return new
 
 
+@cache
+def tls_context(authority: str | None) -> ssl.SSLContext:
+    """Checks the chain and the name. Like Go, it accepts an in-house authority with no key identifiers."""
+    context = ssl.create_default_context(cadata=authority or None)
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
+
+
 def open_url(
     url: str, headers: dict[str, str], method: str = "GET", body: Any = None, authority: str | None = None
 ) -> HTTPResponse:
     if urlsplit(url).scheme not in ("http", "https"):
         raise ValueError("the URL must start with http:// or https://")
     message = request.Request(url, body, headers, method=method)
-    trust = request.HTTPSHandler(context=ssl.create_default_context(cadata=authority) if authority else None)
+    trust = request.HTTPSHandler(context=tls_context(authority))
     response: HTTPResponse = request.build_opener(_Redirects, trust).open(message, timeout=_TIMEOUT_SECONDS)
     return response
 

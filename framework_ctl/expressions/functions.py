@@ -106,7 +106,8 @@ def _numbers(items: Any) -> list[Any]:
 
 
 def _mean(numbers: list[Any]) -> float:
-    return float(sum(numbers)) / max(len(numbers), 1)
+    # In order, as Go adds them: `sum` would correct for rounding.
+    return reduce(float.__add__, map(float, numbers), 0.0) / max(len(numbers), 1)
 
 
 def _median(*items: Any) -> float:

@@ -27,9 +27,7 @@ def _replay(seed: int) -> int:
 
 def _campaign(seeds: range, jobs: int) -> int:
     tally, began = Tally(), time.monotonic()
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 50)
-    with Pool(jobs) as pool:
+    with Pool(jobs, gc.set_threshold, (20_000, 20, 50)) as pool:
         for part in pool.imap(run_seeds, (seeds[at : at + _BATCH] for at in range(0, len(seeds), _BATCH))):
             for seed, violation in list(part.violations.items())[: max(0, _SHOWN - len(tally.violations))]:
                 print(f"seed {seed}: {violation.guarantee}: {violation.message}", flush=True)

@@ -184,3 +184,8 @@ async def test_other_failures_to_connect_are_clear(fake, control_plane):
     assert "certificate verify failed" in await refusal(fake.kubeconfig(server=control_plane.server))
     wrong = control_plane.write_kubeconfig(user={"token": "wrong"})
     assert f"refused the credentials of the kubeconfig {wrong}" in await refusal(str(wrong))
+
+
+async def test_an_unreadable_kubeconfig_is_not_passed_over(fake, tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    assert "symbolic links" in await refusal(f"{tmp_path / 'loop'}:{fake.kubeconfig()}")

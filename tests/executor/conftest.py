@@ -44,9 +44,11 @@ def serve():
     """Starts a scripted server on loopback, or on a Unix socket."""
     servers = []
 
-    def start(answer, path=None):
+    def start(answer, path=None, tls=None):
         kind = socketserver.ThreadingUnixStreamServer if path else ThreadingHTTPServer
         server = kind(path or ("127.0.0.1", 0), Handler)
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.answer, server.requests = answer, []
         server.url = None if path else f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

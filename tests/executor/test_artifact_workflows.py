@@ -100,3 +100,21 @@ def test_the_host_runtime_reaches_artifactory(local, serve):
     assert local.run({"templates": [main]}, secret, runtime="host")["flow"].phase == "Succeeded"
     sent = [(each.command, each.body, each.headers["Authorization"]) for each in store.requests]
     assert sent == [("GET", b"", "Basic djp2"), ("PUT", b"stared", "Basic djp2")]
+
+
+def test_an_output_that_may_not_be_read_is_not_taken_for_missing(local):
+    def hiding(mode, **artifact):
+        script = f"mkdir /tmp/d; touch /tmp/d/f; chmod {mode} /tmp/d"
+        return {
+            "container": {"image": "busybox", "command": ["sh", "-c", script]},
+            "outputs": {"artifacts": [{"name": "a", **artifact}]},
+        }
+
+    nodes = local.side_by_side(
+        {
+            "optional": hiding("000", path="/tmp/d/f", optional=True),
+            "folder": hiding("444", path="/tmp/d", archive={"none": {}}),
+        }
+    )
+    assert nodes["optional"].ended("Error", "Permission denied"), nodes
+    assert nodes["folder"].ended("Error", "Permission denied"), nodes

@@ -12,6 +12,7 @@ from framework_ctl.api.resources import JSON
 from framework_ctl.executor.actions.task import Task, Unmet
 from framework_ctl.executor.orders import Failure, read_secret, warn
 from framework_ctl.executor.outputs import RESULT_LIMIT, as_text
+from framework_ctl.executor.web import tls_context
 lazy from framework_ctl.expressions.errors import ExpressionError
 lazy from framework_ctl.expressions.expr import evaluate_bool
 
@@ -107,7 +108,7 @@ async def _send(task: Task, request: JSON, content: bytes) -> JSON:
             url,
             headers=headers,
             data=content or None,
-            ssl=not template.get("insecureSkipVerify"),
+            ssl=False if template.get("insecureSkipVerify") else tls_context(None),
         ) as response,
     ):
         body = bytearray()
