@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 # Only what the product needs.
 .venv/run: requirements/run.txt pyproject.toml
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --requirement requirements/run.txt
 	$(BIN)/pip install --quiet --no-deps --editable .
 	touch $@
@@ -13,7 +13,7 @@ BIN := .venv/bin
 # Where no sandbox can work, the examples run as plain processes, and `run` says so.
 demo: .venv/run
 	@runtime=sandbox; $(BIN)/python -m framework_ctl.local.check_sandbox || \
-		{ runtime=host; echo "make demo: passing --runtime host"; }; \
+		{ [ $$? = 3 ] || exit 1; runtime=host; echo "make demo: passing --runtime host"; }; \
 	set -ex; \
 	$(BIN)/framework-ctl run --runtime $$runtime examples/framework.yaml; \
 	$(BIN)/framework-ctl run --runtime $$runtime examples/pipeline.yaml

@@ -20,7 +20,7 @@ spec:
           restartPolicy: Never
           containers:
           - name: main
-            image: python:3.13-slim
+            image: python:3.15-slim
             env:
             - {name: PORT, value: "18471"}
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
@@ -49,7 +49,7 @@ spec:
           restartPolicy: Never
           containers:
           - name: main
-            image: python:3.13-slim
+            image: python:3.15-slim
             env:
             - {name: PORT, value: "18471"}
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}

@@ -34,7 +34,7 @@ spec:
 
   - name: split
     container:
-      image: python:3.13-slim
+      image: python:3.15-slim
       command: [python3, -c, "import sys; print(list(range(int(sys.argv[1]))))"]
       args: ["{{workflow.parameters.parts}}"]
 
@@ -45,7 +45,7 @@ spec:
     retryStrategy:
       limit: 2
     container:
-      image: python:3.13-slim
+      image: python:3.15-slim
       command: [python3, -c]
       args:
       - |
@@ -65,7 +65,7 @@ spec:
       parameters:
       - name: counts
     container:
-      image: python:3.13-slim
+      image: python:3.15-slim
       command: [python3, -c]
       args:
       - |

@@ -1,4 +1,4 @@
-"""Run as a module, this exits with 0 if a sandbox can be made, and else says why not."""
+"""Run as a module, this exits with 0 if a sandbox can be made, and else says why not and exits with 3."""
 
 import asyncio
 import sys
@@ -19,4 +19,5 @@ if __name__ == "__main__":
     try:
         asyncio.run(_open_one())
     except LocalError as error:
-        sys.exit(str(error))
+        print(error, file=sys.stderr)
+        sys.exit(3)
