@@ -33,7 +33,7 @@ class Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(body)
 
-    do_GET = do_PUT = do_POST = do_PATCH = do_DELETE = respond
+    do_GET = do_HEAD = do_PUT = do_POST = do_PATCH = do_DELETE = respond
 
     def log_message(self, *_):
         pass

@@ -118,3 +118,30 @@ def test_an_output_that_may_not_be_read_is_not_taken_for_missing(local):
     )
     assert nodes["optional"].ended("Error", "Permission denied"), nodes
     assert nodes["folder"].ended("Error", "Permission denied"), nodes
+
+
+def test_a_delete_that_can_not_collect_says_so_and_may_be_repeated(local, serve):
+    healthy = []
+    deleted = b"<DeleteResult><Deleted><Key>k</Key></Deleted></DeleteResult>"
+
+    def answer(request):
+        if request.command in ("PUT", "HEAD"):
+            return 200, b"", {"ETag": '"1"', "Last-Modified": "Fri, 01 Jan 2027 00:00:00 GMT"}
+        return (200, deleted, {}) if healthy else (403, b"", {})
+
+    key = {"name": "s", "key": "k"}
+    s3 = {"endpoint": serve(answer).url.removeprefix("http://"), "insecure": True, "bucket": "b", "key": "k"}
+    s3 |= {"region": "us-east-1", "accessKeySecret": key, "secretKeySecret": key}
+    main = {"name": "main", "container": {"image": "busybox", "command": ["touch", "/f"]}}
+    main["outputs"] = {"artifacts": [{"name": "f", "path": "/f", "s3": s3}]}
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"k": "fake"}}
+    local.run({"templates": [main], "artifactGC": {"strategy": "OnWorkflowDeletion"}}, secret)
+
+    refused = local.cli("delete", "flow")
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "workflow/flow is kept, since its artifacts were not deleted" in refused.stderr
+    assert "were not deleted" in local.cli("get", "flow").stderr
+    assert "were not deleted" in local.cli("explain", "flow").stdout
+    healthy.append(True)
+    assert local.cli("delete", "flow").returncode == 0
+    assert "flow" not in local.cli("list").stdout

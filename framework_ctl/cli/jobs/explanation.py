@@ -43,6 +43,8 @@ def waiting_for_user(job: JobView, hint: Hint) -> str:
         return f"No process is running {job.title}. To go on from the unfinished steps: {hint('retry', job)}"
     if job.phase == "Suspended":
         return f"{job.title} waits because {job.hold}. To let it go on: {hint('resume', job)}"
+    if job.collection_error:
+        return f"The artifacts of {job.title} were not deleted: {job.collection_error}"
     return ""
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -180,6 +181,7 @@ class Local(Place):
             if changed.deleted:
                 if store.peek(*key_of_job(job)) and not store.run.running:
                     await finalize(self.folder, key_of_job(job))
+                    self._require_collected(job)
                 store.remove_if_unused()
                 return changed
             if store.run.running:
@@ -189,6 +191,15 @@ class Local(Place):
             return view_of(changed.raw, attended=False)
         await self.run_in_background(job)
         return changed
+
+    def _require_collected(self, job: JobView) -> None:
+        with _unless_missing(), self.open(job) as store:
+            if (raw := store.peek(*key_of_job(job))) and (why := view_of(raw).collection_error):
+                cause = why.partition("; delete the pod")[0]
+                raise Refused(
+                    f"{job.title} is kept, since its artifacts were not deleted: {cause}. "
+                    f"`delete` tries again. To leave them where they are, remove {store.run.path}"
+                )
 
     async def run_in_background(self, job: JobView) -> None:
         """Returns once a process of its own has taken over the job's run."""
@@ -211,6 +222,8 @@ def _first_words(command: list[str], errors: BinaryIO) -> bytes:
     process = subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors, start_new_session=True
     )
+    # If this process lasts, it must reap the other.
+    threading.Thread(target=process.wait, daemon=True).start()
     assert process.stdout is not None
     with process.stdout:
         return process.stdout.readline()

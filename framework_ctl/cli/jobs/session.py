@@ -188,4 +188,13 @@ async def finalize(folder: StateFolder, job: Job) -> None:
         return
     async with open_session(folder.path, Settings.of(run), claim=job) as session:
         if all(each.raw["metadata"].get("deletionTimestamp") for each in session.unfinished()):
+            await _forget_failed_collectors(session.cluster, job)
             await session.finish()
+
+
+async def _forget_failed_collectors(store: RunStore, job: Job) -> None:
+    """The controller then tries again to delete the job's artifacts."""
+    for pod in list(store.objects(POD)):
+        metadata = pod["metadata"]
+        if metadata["name"].startswith(f"{job.name}-artgc-") and pod["status"].get("phase") == "Failed":
+            await store.delete(POD, metadata["namespace"], metadata["name"], uid=metadata["uid"])

@@ -106,6 +106,14 @@ class JobView(ABC):
         return self.own_phase in ENDED
 
     @property
+    def collection_error(self) -> str:
+        """Why artifacts that were to be deleted are still there; empty if none are."""
+        conditions = (self.raw.get("status") or {}).get("conditions") or ()
+        return next(
+            (each.get("message", "") for each in conditions if each.get("type") == "ArtifactGCError"), ""
+        )
+
+    @property
     @abstractmethod
     def own_phase(self) -> str:
         """What the status alone says."""
