@@ -16,15 +16,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
-from kubernetes.aio.client.configuration import Configuration
-from kubernetes.aio.client.rest import RESTClientObject
-from kubernetes.aio.config import incluster_config, kube_config
-from kubernetes.aio.config.config_exception import ConfigException
-from kubernetes.aio.config.exec_provider import ExecProvider
 from yarl import URL
 
 from framework_ctl.api.errors import ApiError
 from framework_ctl.api.times import seconds
+from framework_ctl.cluster.official_client import (
+    ConfigException,
+    Configuration,
+    ExecProvider,
+    RESTClientObject,
+    incluster_config,
+    kube_config,
+)
 
 log = logging.getLogger(__name__)
 

@@ -201,3 +201,15 @@ def test_the_generated_models_are_not_imported():
     assert "kubernetes.aio.config" in modules
     assert "core_v1_api" not in modules
     assert "models.v1_pod" not in modules
+
+
+def test_the_blocking_client_loads_only_for_a_program_that_uses_it():
+    code = """
+import sys, framework_ctl.cluster.kubernetes, kubernetes
+assert "requests" not in sys.modules and sys.get_lazy_imports() == "normal"
+from kubernetes import client, config, watch
+print(client.V1Pod(kind="Pod").kind, config.load_kube_config.__name__, watch.Watch.__name__)
+print(kubernetes.aio.client.V1Pod.__name__, kubernetes.dynamic.DynamicClient.__name__)
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout.split() == ["Pod", "load_kube_config", "Watch", "V1Pod", "DynamicClient"], done.stderr
